@@ -1,0 +1,1 @@
+"""scumble timed beside plain baselines. Run `make bench`."""

@@ -1,0 +1,1 @@
+"""Getting pixels and labels: layouts, splits, the image decoder and shards."""

@@ -1,0 +1,75 @@
+"""A dataset as every other part sees it, whatever form it had on disk."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scumble.manifests.errors import ScumbleError
+from scumble.manifests.hashes import Hashes, Indices, Mask, distinct
+
+UNLABELLED = -1
+
+
+def name_key(name: str) -> str:
+    """What remains of a domain's name without its case and spelling."""
+    return "".join(letter for letter in name.casefold() if letter.isalnum()) or name
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The readable images of one domain, as parallel columns."""
+
+    name: str
+    paths: list[str]
+    """How each image is named to users: relative to the dataset, with its suffix."""
+    locations: list[str]
+    """What `decode` takes to get each image, in any process and working directory."""
+    hashes: Hashes
+    labels: Indices
+    """Positions in `Dataset.classes`, or UNLABELLED."""
+    train: Mask
+    val: Mask
+    scored: Mask
+    """The images that count when this domain is the target."""
+    scored_part: str
+    """`scored` in words, for results: "all images", say."""
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @cached_property
+    def contents(self) -> Hashes:
+        return distinct(self.hashes)
+
+    @cached_property
+    def style_pool(self) -> Hashes:
+        return distinct(self.hashes[self.train])
+
+    def locations_of(self, chosen: Mask) -> list[str]:
+        return [self.locations[at] for at in np.flatnonzero(chosen).tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    """A benchmark's name if it is one, else the name of its folder or file."""
+    classes: list[str]
+    domains: list[Domain]
+    skipped: list[Skipped]
+    notes: list[str]
+    """What a user should know but need not fix: a missing class, an unusual count."""
+
+    def domain(self, name: str) -> Domain:
+        exact = [domain for domain in self.domains if domain.name == name]
+        found = exact or [d for d in self.domains if name_key(d.name) == name_key(name)]
+        if len(found) != 1:
+            names = ", ".join(domain.name for domain in self.domains)
+            raise ScumbleError(f"{self.name} has no domain {name!r}. Choose from: {names}.")
+        return found[0]

@@ -1,0 +1,1 @@
+"""What is in the cache: keys, manifests, atomic publication, lookup and the leakage gate."""

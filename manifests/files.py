@@ -1,0 +1,58 @@
+"""Atomic publication: a file is either absent or whole, wherever its writer is killed."""
+
+import json
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from scumble.manifests.errors import ScumbleError
+
+TEMPORARY_SUFFIX = ".scumble-tmp"
+ATTEMPTS = 5
+
+
+def publish(path: Path, content: bytes, *, replace: bool = True) -> None:
+    """Write `content` to `path`. Without `replace`, the first writer wins."""
+    for _ in range(ATTEMPTS):
+        temporary = path.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with temporary.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if replace:
+                temporary.replace(path)
+            else:
+                _claim(temporary, path)
+            return
+        except FileNotFoundError:
+            continue  # Another command swept the folder: nobody takes a lock to do that.
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+    raise ScumbleError(
+        f"Cannot write {path}: its folder keeps vanishing. Wait for whatever removes it to finish."
+    )
+
+
+def _claim(temporary: Path, path: Path) -> None:
+    try:
+        os.link(temporary, path)
+    except OSError:
+        if not path.exists():  # exFAT and many network mounts have no hard links.
+            temporary.replace(path)
+
+
+def publish_json(path: Path, document: object, *, replace: bool = True) -> None:
+    publish(path, (json.dumps(document, indent=2) + "\n").encode(), replace=replace)
+
+
+def sweep_leftovers(folder: Path) -> None:
+    """Delete what killed writers left below `folder`. A live writer just writes again."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if name.endswith(TEMPORARY_SUFFIX):
+                with suppress(OSError):
+                    Path(parent, name).unlink()

@@ -1,0 +1,1 @@
+"""Train image classifiers that work on domains they never saw."""

@@ -1,0 +1,1 @@
+"""Making and judging classifiers."""
