@@ -137,3 +137,16 @@ class StylizeConfig(DataOptions):
             raise ScumbleError(
                 "Painting mode needs style images. Add --paintings DIR (PAINTINGS=DIR with make)."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime(Options):
+    """Where and how work runs. None of it changes which result is meant."""
+
+    cache: str | None = option(None, "Cache folder.  [default: $SCUMBLE_CACHE or ./cache]")
+    device: str | None = option(
+        None, "cpu, mps, cuda, or a list such as cuda:0,cuda:2.  [default: the best present]"
+    )
+    compile: bool | None = option(
+        None, "Use torch.compile.  [default: on CUDA, when the job is long enough to repay it]"
+    )

@@ -1,5 +1,8 @@
 """The errors that reach a user as one message."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -27,3 +30,15 @@ def refuse_newer_format(path: Path, found: int, known: int) -> None:
             f"{path} has format version {found}, but this scumble reads up to version {known}. "
             "Upgrade scumble to open it."
         )
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import inside the block into the command that installs it."""
+    try:
+        yield
+    except ImportError as error:
+        raise ScumbleError(
+            f"This needs {error.name}, which is not installed. In the scumble checkout, run: "
+            f"{sys.executable} -m pip install -e '.[{extra}]'"
+        ) from error

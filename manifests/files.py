@@ -49,10 +49,10 @@ def publish_json(path: Path, document: object, *, replace: bool = True) -> None:
     publish(path, (json.dumps(document, indent=2) + "\n").encode(), replace=replace)
 
 
-def sweep_leftovers(folder: Path) -> None:
+def sweep_leftovers(folder: Path, suffixes: tuple[str, ...] = (TEMPORARY_SUFFIX,)) -> None:
     """Delete what killed writers left below `folder`. A live writer just writes again."""
     for parent, _, names in os.walk(folder):
         for name in names:
-            if name.endswith(TEMPORARY_SUFFIX):
+            if name.endswith(suffixes):
                 with suppress(OSError):
                     Path(parent, name).unlink()

@@ -1,0 +1,101 @@
+"""Choosing a device, and moving work to and from it without waiting."""
+
+import ctypes
+import platform
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from scumble.data.progress import say
+from scumble.manifests.errors import ScumbleError
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+
+
+def choose_devices(names: str | None) -> list[torch.device]:
+    """The devices in a comma-separated list; by default every GPU, or else the CPU."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    gpus = gpus if torch.cuda.is_available() else []
+    present = [*gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
+    if names is None or names == "auto" or (names == "cuda" and gpus):
+        return [torch.device(name) for name in gpus or present[:1]]
+    chosen = [name.strip().lower() for name in names.split(",")]
+    for name in chosen:
+        if name not in present:
+            raise ScumbleError(
+                f"This machine has no device {name!r}. Set --device to {' or '.join(present)}."
+            )
+    return [torch.device(name) for name in chosen]
+
+
+def use_device(name: str | None, index: int = 0) -> torch.device:
+    """Pick one of `choose_devices(name)` and make this process ready to work on it."""
+    devices = choose_devices(name)
+    device = devices[index % len(devices)]
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    elif platform.libc_ver()[0] == "glibc":
+        # glibc hands each large tensor back to the kernel, and the next one faults in page by
+        # page, which can cost as much as the convolution that fills it.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    return device
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{device.type} ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's and MPS's allocators raise a plain RuntimeError.
+    phrases = ("out of memory", "can't allocate memory", "could not create a primitive")
+    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
+
+
+@cache
+def can_compile(device: torch.device) -> bool:
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.ones(8, device=device))
+    except Exception as error:  # A missing compiler, Triton or header each fail their own way.
+        say(f"Running uncompiled: torch.compile fails here ({str(error).splitlines()[0]}).")
+        return False
+    return True
+
+
+def upload(array: NDArray[Any], device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def download(tensor: Tensor) -> Callable[[], NDArray[Any]]:
+    """Start a copy to the host. Any thread may call the result to wait for it."""
+    if not tensor.is_cuda:
+        return tensor.cpu().numpy
+    host, copied = tensor.to("cpu", non_blocking=True), torch.cuda.Event()
+    copied.record()
+
+    def wait() -> NDArray[Any]:
+        copied.synchronize()
+        return host.numpy()
+
+    return wait
+
+
+def to_unit(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Map uint8 (B, H, W, 3) to channels-last (B, 3, H, W) in 0 to 1."""
+    return pixels.permute(0, 3, 1, 2).to(dtype).div_(255)
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    """Map (B, 3, H, W) in 0 to 1 to uint8 (B, H, W, 3)."""
+    scaled = images.float().mul(255).round_().clamp_(0, 255)
+    return scaled.to(torch.uint8).permute(0, 2, 3, 1).contiguous()

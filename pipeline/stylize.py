@@ -1,0 +1,66 @@
+"""The batch stage: render what the cache lacks."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from scumble.data.options import StylizeConfig
+from scumble.data.pairs import Job
+from scumble.manifests.cache import Cache
+from scumble.manifests.errors import ScumbleError
+from scumble.pipeline.plan import Plan, RenderRuntime
+
+
+def stylize(dataset: str | Path, **options: Any) -> dict[str, Any]:
+    """Render stylized copies of every image of `dataset` into the cache.
+
+    The options are those of `scumble stylize`, with underscores, and so is the result.
+    """
+    began = time.monotonic()
+    plan, runtime = plan_for(dataset, options)
+    return carry_out(plan, runtime) | {"seconds": round(time.monotonic() - began, 2)}
+
+
+def plan_for(dataset: str | Path, options: dict[str, Any]) -> tuple[Plan, RenderRuntime]:
+    runtime = RenderRuntime.take(options)
+    job = Job.open(dataset, StylizeConfig.create(options), Cache(runtime.cache))
+    domains = job.dataset.domains
+    return Plan(job, domains, job.pairs(domains), runtime.share), runtime
+
+
+def carry_out(plan: Plan, runtime: RenderRuntime) -> dict[str, Any]:
+    job, mode = plan.job, plan.job.mode(plan.domains)
+    skipped = job.dataset.skipped + (job.paintings[1] if mode == "painting" else [])
+    result: dict[str, Any] = {
+        "dataset": job.dataset.name,
+        "mode": mode,
+        "rendered": 0,
+        "reused": plan.reused,
+        "skipped": [asdict(entry) for entry in skipped],
+        "pairs": [pair.key for pair in plan.pairs],
+        "cache": str(job.cache.root),
+    }
+    if runtime.dry_run:
+        seconds = 0.0
+        if plan.units:
+            from scumble.pipeline.execute import estimate_seconds
+
+            seconds = estimate_seconds(plan, runtime)
+        estimate = {"disk_bytes": plan.disk_bytes, "estimated_seconds": round(seconds, 1)}
+        return result | {"to_render": plan.renders, **estimate}
+
+    job.cache.sweep()
+    if plan.units:
+        plan.check_disk()
+        from scumble.pipeline.execute import execute
+
+        execute(plan, runtime)
+    options = {"mode": mode} | job.config.changed(StylizeConfig)
+    unfinished = [p for p in plan.pairs if not job.cache.finish(p, job.dataset.name, options)]
+    if unfinished and not runtime.part:
+        raise ScumbleError(
+            f"Another command removed shards from {job.cache.root} while this one ran. "
+            "Run it again; what remains is reused."
+        )
+    return result | {"rendered": plan.renders, "finished": not unfinished}
