@@ -3,6 +3,7 @@
 import difflib
 import math
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
@@ -20,6 +21,14 @@ def option(default: T, help: str, low: float = -math.inf, high: float = math.inf
     return field(default=default, metadata={"help": help, "low": low, "high": high})
 
 
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(options: Mapping[str, object]) -> str:
+    return shlex.join(word for name, v in options.items() for word in (flag_for(name), str(v)))
+
+
 @dataclass(frozen=True)
 class OptionSpec:
     name: str
@@ -32,7 +41,7 @@ class OptionSpec:
 
     @property
     def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+        return flag_for(self.name)
 
     def checked(self, value: Any) -> Any:
         if value is None and self.default is None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from scumble.data.dataset import Dataset, Domain, Skipped
 from scumble.data.load import load_dataset, load_images
-from scumble.data.options import StylizeConfig
+from scumble.data.options import StylizeConfig, as_flags
 from scumble.data.progress import say
 from scumble.data.shards import Rows, read_index
 from scumble.manifests.cache import Cache, mark_damaged
@@ -129,11 +129,6 @@ class Job:
             + f"\nor, in the checkout:\n  make stylize DATASET={dataset} MODE={mode}"
             + (f" ARGS={shlex.quote(rest)}" if rest else "")
         )
-
-
-def as_flags(options: dict[str, object]) -> str:
-    flags = (("--" + name.replace("_", "-"), str(value)) for name, value in options.items())
-    return shlex.join(word for flag in flags for word in flag)
 
 
 def _side(domain: Domain) -> Side:

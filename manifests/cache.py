@@ -61,7 +61,9 @@ class Cache:
         return folder
 
     def folders(self, section: str) -> list[Path]:
-        return sorted(p for p in self.folder(section).glob("*") if p.is_dir() and not p.is_symlink())
+        return sorted(
+            p for p in self.folder(section).glob("*") if p.is_dir() and not p.is_symlink()
+        )
 
     def manifest(self, key: str) -> Manifest | None:
         path = self.folder("pairs", key) / MANIFEST_NAME

@@ -56,3 +56,9 @@ def sweep_leftovers(folder: Path, suffixes: tuple[str, ...] = (TEMPORARY_SUFFIX,
             if name.endswith(suffixes):
                 with suppress(OSError):
                     Path(parent, name).unlink()
+
+
+def file_name(name: str, limit: int = 200) -> str:
+    """A user's name for something as one harmless part of a path, of at most `limit` bytes."""
+    safe = name.replace("/", "_").replace("\\", "_").encode(errors="replace")[:limit]
+    return safe.decode(errors="ignore") if name.strip(".") else "_"

@@ -28,11 +28,16 @@ def as_hashes(digests: Iterable[str]) -> Hashes:
     return np.array(list(digests), dtype=HASH_DTYPE)
 
 
+def leading_words(hashes: Hashes) -> NDArray[np.uint64]:
+    """The first 64 bits of each hash. They sort as the hashes do, and far faster."""
+    words = np.frombuffer(bytes.fromhex(hashes.tobytes().decode()), dtype=">u8")
+    return words[::2].astype(np.uint64)
+
+
 def seeded_numbers(hashes: Hashes, seed: int, purpose: str) -> NDArray[np.uint64]:
     """A random number per hash that depends on nothing but that hash, the seed and the purpose."""
-    words = np.frombuffer(bytes.fromhex(hashes.tobytes().decode()), dtype=">u8")[::2]
     # SplitMix64's finaliser, since NumPy's generators cannot be keyed by element.
-    mixed = words.astype(np.uint64) + np.uint64(int(digest_json([purpose, seed])[:16], 16))
+    mixed = leading_words(hashes) + np.uint64(int(digest_json([purpose, seed])[:16], 16))
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(31))

@@ -18,7 +18,8 @@ from scumble.data.progress import progress
 from scumble.data.workers import run_in_lanes
 from scumble.manifests.errors import ScumbleError, needs_extra
 from scumble.manifests.pair import Look, rows_per_shard
-from scumble.pipeline.plan import Plan, RenderRuntime
+from scumble.pipeline.options import RenderRuntime
+from scumble.pipeline.plan import Plan
 from scumble.pipeline.renderer import Renderer, shared_renderer
 from scumble.pipeline.tasks import Advance, RenderTask, StyleTask, measure_styles, render_shards
 

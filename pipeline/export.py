@@ -13,7 +13,7 @@ from scumble.data.progress import progress
 from scumble.data.shards import Rows
 from scumble.data.tables import as_csv
 from scumble.manifests.errors import ScumbleError
-from scumble.manifests.files import publish, sweep_leftovers
+from scumble.manifests.files import file_name, publish, sweep_leftovers
 from scumble.manifests.hashes import digest_json, positions
 from scumble.pipeline.plan import Plan
 from scumble.pipeline.stylize import carry_out, plan_for
@@ -58,20 +58,14 @@ def export(dataset: str | Path, out: str | Path, **options: Any) -> dict[str, An
     return result | {"exported": len(entries), "out": str(out)}
 
 
-def _component(name: str, limit: int = 200) -> str:
-    """A name from a CSV or a parquet file as one harmless part of a path."""
-    safe = name.replace("/", "_").replace("\\", "_").encode(errors="replace")[:limit]
-    return safe.decode(errors="ignore") if name.strip(".") else "_"
-
-
 def _file_names(plan: Plan, at: int) -> Iterator[str]:
     pair, dataset = plan.pairs[at], plan.job.dataset
     domain = dataset.domain(pair.content.name)
     for path, label in zip(map(PurePosixPath, domain.paths), domain.labels.tolist(), strict=True):
         folder = path.parent
         if label != UNLABELLED:
-            folder = PurePosixPath(_component(domain.name), _component(dataset.classes[label]))
-        stem = f"{_component(path.stem, 160)}-{_component(pair.style.name, 60)}"
+            folder = PurePosixPath(file_name(domain.name), file_name(dataset.classes[label]))
+        stem = f"{file_name(path.stem, 160)}-{file_name(pair.style.name, 60)}"
         for copy in range(pair.look.copies):
             # The tag keeps a.jpg apart from a.png, and one export's files from another's.
             yield str(folder / f"{stem}-{digest_json([pair.key, str(path), copy])[:10]}.jpg")

@@ -1,6 +1,5 @@
 """What a `stylize` command still has to render. Planning does not import torch."""
 
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ import numpy as np
 
 from scumble.data.dataset import Domain
 from scumble.data.memo import Memo
-from scumble.data.options import Runtime, option
 from scumble.data.pairs import Job
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import Hashes, as_hashes, digest_json, distinct
@@ -23,26 +21,6 @@ PAIRS_AT_ONCE = 8
 """Each has a shard in memory, so this bounds the memory of a dataset with many domains."""
 JPEG_BYTES_PER_PIXEL = 0.7
 BYTES_PER_STYLE = 4096
-
-
-@dataclass(frozen=True, kw_only=True)
-class RenderRuntime(Runtime):
-    dry_run: bool = option(False, "Say what would be rendered, with disk and time, and stop.")
-    part: str | None = option(None, "I/N: render the I-th of N shares, counting from 1.")
-    scheduler: str | None = option(None, "Address of a dask scheduler to render on.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        index, count = self.share
-        if not 1 <= index <= count:
-            raise ScumbleError(
-                f"part is {self.part!r}, but --part must be I/N with I from 1 to N, such as 2/8."
-            )
-
-    @property
-    def share(self) -> tuple[int, int]:
-        match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", self.part or "1/1")
-        return (int(match[1]), int(match[2])) if match else (0, 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ from scumble.data.options import StylizeConfig
 from scumble.data.pairs import Job
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
-from scumble.pipeline.plan import Plan, RenderRuntime
+from scumble.pipeline.options import RenderRuntime
+from scumble.pipeline.plan import Plan
 
 
 def stylize(dataset: str | Path, **options: Any) -> dict[str, Any]:

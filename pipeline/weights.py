@@ -14,7 +14,8 @@ from scumble.manifests.errors import ScumbleError
 from scumble.pipeline.network import Stylizer
 
 CLASSIC_LAYERS = 9
-LEAST_CORRELATION = 0.6
+WORST_RECONSTRUCTION = 0.85
+"""A flat grey answer scores 1 or more, and so, nearly, do weights with one layer shuffled."""
 
 
 def load_stylizer(name: str) -> Stylizer:
@@ -41,25 +42,26 @@ def load_stylizer(name: str) -> Stylizer:
             "Use --stylizer base, a file from `scumble fit-stylizer`, or a folder of the classic "
             "weights."
         ) from error
-    correlation = reconstruction_correlation(network)
-    if not correlation > LEAST_CORRELATION:
+    misfit = reconstruction_error(network)
+    if not misfit < WORST_RECONSTRUCTION:
         raise ScumbleError(
             f"The weights in {name} have the right shapes but do not rebuild a test picture "
-            f"(correlation {correlation:.2f}). They are damaged, unfitted, or an encoder and a "
+            f"(error {misfit:.2f}). They are damaged, unfitted, or an encoder and a "
             "decoder that do not belong together. Copy them again, or use --stylizer base."
         )
     return network.requires_grad_(False)
 
 
 @torch.no_grad()
-def reconstruction_correlation(network: Stylizer) -> float:
-    """Between the brightness of a picture's tiles and of its reconstruction's."""
-    tiles = torch.rand(1, 1, 4, 4, generator=torch.Generator().manual_seed(0))
-    rebuilt = network.decode(network.encode(F.interpolate(tiles, 64).expand(1, 3, 64, 64)))
-    if not rebuilt.isfinite().all():
-        return float("nan")
-    brightness = F.avg_pool2d(rebuilt.clamp(0, 1).mean(dim=1), 16)
-    return float(torch.stack([tiles.flatten(), brightness.flatten()]).corrcoef()[0, 1])
+def reconstruction_error(network: Stylizer) -> float:
+    """The squared error of a test picture's coarse shapes, as a share of their variance."""
+    generator = torch.Generator().manual_seed(0)
+    tiles = 0.7 * torch.rand(1, 1, 4, 4, generator=generator)
+    tiles = tiles + 0.3 * torch.rand(1, 3, 4, 4, generator=generator)
+    picture = F.interpolate(tiles, 64) + 0.05 * torch.randn(1, 1, 64, 64, generator=generator)
+    rebuilt = network.decode(network.encode(picture))
+    coarse = F.avg_pool2d(picture, 8)
+    return float(F.mse_loss(F.avg_pool2d(rebuilt.clamp(0, 1), 8), coarse) / coarse.var())
 
 
 def _convolutions(path: Path) -> list[tuple[Tensor, Tensor]]:

@@ -1,0 +1,55 @@
+"""The `scumble` command. Each command imports its heavy parts only when it runs."""
+
+import errno
+import signal
+import threading
+from typing import Any
+
+import click
+
+from scumble.cli import cache, datasets, experiments, pictures, rendering, training
+from scumble.manifests.errors import ScumbleError
+
+KEPT = "Finished work is kept, and the same command goes on from it."
+
+
+class Commands(click.Group):
+    """Turns every failure that is no bug into one message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except ScumbleError as error:
+            raise click.ClickException(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo(f"Stopped. {KEPT}", err=True)
+            ctx.exit(130)
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory: free some. {KEPT}") from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly, as `scumble predict | head` expects.
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise click.ClickException(
+                    f"The disk is full ({error}): make room. {KEPT}"
+                ) from error
+            raise click.ClickException(f"{error}. Check the path and its permissions.") from error
+
+
+@click.group(
+    cls=Commands,
+    commands=[
+        command
+        for module in (cache, datasets, experiments, pictures, rendering, training)
+        for command in module.commands
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="scumble")
+def main() -> None:
+    """Train image classifiers that work on domains they never saw.
+
+    DATASET is a benchmark's name, such as pacs, or the path of your own images.
+    """

@@ -1,0 +1,50 @@
+"""Training images at their training size, cached so that a large photo is decoded once."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from scumble.data.dataset import Domain
+from scumble.data.decode import decode
+from scumble.data.locator import Locator, Original
+from scumble.data.memo import Memo
+from scumble.data.progress import progress
+from scumble.data.shards import Rows, encode_jpeg, write_shard
+from scumble.data.threads import in_batches, map_ahead
+from scumble.manifests.cache import Cache
+from scumble.manifests.hashes import Hashes, digest_json
+from scumble.manifests.pair import CODEC, rows_per_shard
+
+
+def resized_originals(cache: Cache, domains: Sequence[Domain], wanted: Hashes, size: int) -> Rows:
+    folders = [cache.folder("originals", digest_json([CODEC, size]))]
+    memo = Memo(folders)
+    missing = memo.missing(wanted)
+    if not len(missing):
+        return memo.rows(wanted)
+
+    if not os.access(next(p for p in (folders[0], *folders[0].parents) if p.exists()), os.W_OK):
+        folders.append(_scratch_folder() / folders[0].name)
+
+    def compress(originals: Sequence[Original]) -> list[bytes]:
+        return [encode_jpeg(decode(location, size, expected)) for location, expected in originals]
+
+    locator, step = Locator(domains), rows_per_shard(size)
+    with progress("Resizing", len(missing)) as advance:
+        for hashes in (missing[start : start + step] for start in range(0, len(missing), step)):
+            blobs = []
+            for batch in map_ahead(compress, in_batches(locator.originals(hashes), 32)):
+                blobs += batch
+                advance(len(batch))
+            write_shard(folders[-1], 0, blobs, hashes)
+    return Memo(folders).rows(wanted)
+
+
+def _scratch_folder() -> Path:
+    """Stands in for a read-only cache until this process ends."""
+    folder, owner = tempfile.mkdtemp(prefix="scumble-"), os.getpid()
+    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    return Path(folder)

@@ -1,0 +1,141 @@
+"""Commands that train a classifier and use it."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import click
+
+import scumble
+from scumble.cli import handover
+from scumble.cli.common import command, flags
+from scumble.data.options import DataOptions, Runtime
+from scumble.data.tables import as_csv, print_table
+from scumble.manifests.files import publish
+from scumble.trainer.recipe import DEFAULT_RECIPE, Recipe, TrainRuntime
+
+
+def show_targets(result: dict[str, Any]) -> None:
+    targets, star = result["targets"], "*" if result["oracle"] else ""
+    rows = [
+        [
+            name,
+            f"{t['accuracy']:.1%}{star}",
+            f"{t['balanced_accuracy']:.1%}{star}",
+            t["images"],
+            t["scored"],
+        ]
+        for name, t in targets.items()
+    ]
+    if len(rows) > 1:
+        means = (
+            fmean(t[key] for t in targets.values()) for key in ("accuracy", "balanced_accuracy")
+        )
+        rows.append(["mean", *(f"{mean:.1%}{star}" for mean in means), "", ""])
+    if rows:
+        print_table(["target", "accuracy", "balanced", "images", "scored on"], rows)
+    if star:
+        click.echo("* Oracle selection: the epoch was chosen by looking at the target.")
+    for name, target in targets.items():
+        if unknown := target["unknown_classes"]:
+            click.echo(
+                f"{name}: {sum(unknown.values()):,} images count as wrong, because the model has "
+                f"no class {', '.join(unknown)}."
+            )
+        if shared := target.get("also_in_sources"):
+            click.echo(f"{name}: {shared:,} scored images also occur in the sources.")
+        if target.get("is_source"):
+            click.echo(f"{name} has the name of a source of this run, so it may not be unseen.")
+    if result["skipped"]:
+        click.echo(f"{result['skipped']:,} unreadable files were skipped.")
+
+
+def show_run(result: dict[str, Any]) -> None:
+    show_targets(result)
+    if result["val_accuracy"] is not None:
+        click.echo(f"Source validation accuracy: {result['val_accuracy']:.1%}")
+    mode, share = result["settings"]["mode"], result["stylized_fraction"]
+    click.echo(f"Stylized draws: {share:.1%} (mode {mode})\nRun: {result['run']}")
+
+
+@command(show_run)
+@click.argument("dataset", required=False)
+@click.option("--target", metavar="D", help="The unseen domain.  [default: each in turn]")
+@click.option(
+    "--sources", metavar="A,B", help="Domains to train on; `all` gives a model to deploy."
+)
+@click.option("--style-sources", metavar="A,B", help="Take styles from these sources only.")
+@click.option(
+    "--recipe",
+    metavar="NAME|FILE",
+    help=f"scumble, erm, stylization, dream, domainbed or a TOML file.  [default: {DEFAULT_RECIPE}]",
+)
+@click.option("--out", metavar="DIR", help="The run's folder.  [default: under runs/]")
+@click.option("--after", metavar="FILE", help="Go on from the `stylize --record` in this file.")
+@flags(Recipe)
+@flags(TrainRuntime)
+def train(dataset: str | None = None, after: str | None = None, **options: Any) -> dict[str, Any]:
+    """Train on source domains, then score the unseen one. Options override the recipe's."""
+    dataset, options = handover.go_on_from(after, dataset, options)
+    return scumble.train(dataset, **options)
+
+
+def show_evaluation(result: dict[str, Any]) -> None:
+    targets, star = result["targets"].values(), "*" if result["oracle"] else ""
+    classes = sorted({name for target in targets for name in target["per_class"]})
+    rows = [
+        [
+            name,
+            *(
+                f"{t['per_class'][name]:.1%}{star}" if name in t["per_class"] else ""
+                for t in targets
+            ),
+        ]
+        for name in classes
+    ]
+    print_table(["class", *result["targets"]], rows)
+    click.echo()
+    show_targets(result)
+
+
+@command(show_evaluation)
+@click.argument("run")
+@click.argument("dataset")
+@click.option("--domain", metavar="A,B", help="[default: those that the run did not train on]")
+@flags(DataOptions)
+@flags(Runtime, "cache", "device")
+def evaluate(run: str, dataset: str, **options: Any) -> dict[str, Any]:
+    """Score a trained run on labelled images."""
+    return scumble.evaluate(run, dataset, **options)
+
+
+def show_predictions(rows: list[dict[str, Any]]) -> None:
+    lines = (
+        f"{r['path']}\t{r['label']}\t{r['confidence']:.3f}" for r in rows if r["label"] is not None
+    )
+    click.echo("\n".join(lines))
+
+
+@command(show_predictions)
+@click.argument("run")
+@click.argument("paths", nargs=-1, required=True)
+@click.option("--csv", metavar="FILE", help="Also write the predictions to this file.")
+@flags(Runtime, "device")
+def predict(run: str, csv: str | None = None, **options: Any) -> list[dict[str, Any]]:
+    """Classify image files, and the images in folders."""
+    rows = scumble.predict(run, **options)
+    if csv:
+        columns = ("path", "label", "confidence")
+        publish(Path(csv), as_csv(columns, ([row[name] for name in columns] for row in rows)))
+    return rows
+
+
+@command(lambda result: click.echo(f"Wrote {result['path']}, checked against onnxruntime."))
+@click.argument("run")
+@click.option("--out", metavar="FILE", help="[default: model.onnx in the run]")
+def onnx(run: str, **options: Any) -> dict[str, Any]:
+    """Export a run's model to ONNX, with its preprocessing and class names."""
+    return scumble.export_onnx(run, **options)
+
+
+commands = [train, evaluate, predict, onnx]

@@ -1,0 +1,166 @@
+"""A backbone with a new head, and the one file that holds all a trained one needs."""
+
+import json
+import pickle
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from scumble.data.devices import to_unit
+from scumble.manifests.errors import ScumbleError, refuse_newer_format
+from scumble.trainer.backbones import build_backbone, full_name, normalisation
+from scumble.trainer.recipe import Recipe
+from scumble.trainer.run_folder import MODEL_NAME, RUN_FORMAT
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    backbone: str
+    classes: list[str]
+    size: int
+
+
+class Classifier(nn.Module):
+    """Takes normalised images, as `normalise` and `prepare` give them."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, card: ModelCard, pretrained: bool = False) -> None:
+        super().__init__()
+        self.card = card
+        self.network: Any = build_backbone(card.backbone, len(card.classes), card.size, pretrained)
+        for name, values in zip(("mean", "std"), normalisation(self.network), strict=True):
+            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    def on(self, device: torch.device) -> "Classifier":
+        for tensor in self.to(device).parameters():
+            if tensor.ndim == 4:
+                tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
+        return self
+
+    @property
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        """Black and white, normalised."""
+        return -self.mean / self.std, (1 - self.mean) / self.std
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+    def prepare(self, pixels: Tensor) -> Tensor:
+        return self.normalise(to_unit(pixels))
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(images)
+        return logits
+
+    def features(self, images: Tensor) -> Tensor:
+        """The last feature map (B, C, H, W), or the patch tokens (B, N, C)."""
+        return self._spatial(self.network.forward_features(images))
+
+    def features_and_logits(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        raw = self.network.forward_features(images)
+        return self._spatial(raw), self.network.forward_head(raw)
+
+    def embedding(self, images: Tensor) -> Tensor:
+        """What the head sees, (B, D)."""
+        raw = self.network.forward_features(images)
+        embedding: Tensor = self.network.forward_head(raw, pre_logits=True)
+        return embedding
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        heads = self.network.get_classifier()
+        return [
+            p
+            for head in (heads if isinstance(heads, tuple) else [heads])
+            for p in head.parameters()
+        ]
+
+    def _spatial(self, raw: Tensor) -> Tensor:
+        if raw.ndim == 3:
+            return raw[:, getattr(self.network, "num_prefix_tokens", 0) :]
+        return raw.movedim(3, 1) if getattr(self.network, "output_fmt", "") == "NHWC" else raw
+
+    def to_bytes(self) -> bytes:
+        card = json.dumps({"format": RUN_FORMAT, **asdict(self.card)})
+        return save(portable(self.network.state_dict()), {"scumble": card})
+
+
+def portable(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A copy on the CPU, laid out as safetensors needs it."""
+    layout = torch.contiguous_format
+    return {k: v.detach().to("cpu", memory_format=layout, copy=True) for k, v in state.items()}
+
+
+def new_classifier(recipe: Recipe, classes: Sequence[str]) -> Classifier:
+    card = ModelCard(full_name(recipe.backbone), list(classes), recipe.size)
+    model = Classifier(card, pretrained=recipe.pretrained and not recipe.weights)
+    if recipe.weights:
+        _load_backbone_weights(model, Path(recipe.weights).expanduser())
+    try:
+        with torch.no_grad():
+            features, _ = model.eval().features_and_logits(torch.zeros(1, 3, card.size, card.size))
+    except (RuntimeError, AssertionError) as error:
+        raise ScumbleError(
+            f"{card.backbone} cannot take images of {card.size} px ({error}). Raise --size."
+        ) from error
+    positions = features.shape[2:].numel() if features.ndim == 4 else features.shape[1]
+    if recipe.dream and positions < 2:
+        raise ScumbleError(
+            f"At {card.size} px, {card.backbone}'s last feature map is one position, which has no "
+            "style to dream with. Raise --size, or add --no-dream."
+        )
+    return model
+
+
+def _load_backbone_weights(model: Classifier, path: Path) -> None:
+    """Load everything but the head, which is new whatever the file was trained on."""
+    own = model.network.state_dict(keep_vars=True)
+    head = {id(parameter) for parameter in model.head_parameters()}
+    wanted = [k for k, v in own.items() if id(v) not in head and "num_batches_tracked" not in k]
+    try:
+        if path.suffix.lower() == ".safetensors":
+            state = load_file(path)
+        else:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        state = state.get("state_dict", state)
+        state = {key.removeprefix("module."): value for key, value in state.items()}
+        model.network.load_state_dict({key: state[key] for key in wanted}, strict=False)
+    except (
+        SafetensorError,
+        pickle.UnpicklingError,
+        EOFError,
+        LookupError,
+        RuntimeError,
+        AttributeError,
+    ) as error:
+        raise ScumbleError(
+            f"{path} is not a plain state dict of {model.card.backbone} ({type(error).__name__}: "
+            f"{str(error)[:120]}). Name its architecture with --backbone."
+        ) from error
+
+
+def load_classifier(run: str | Path) -> Classifier:
+    """The model of a run folder, or a model file, in eval mode on the CPU."""
+    path = Path(run) / MODEL_NAME if Path(run).is_dir() else Path(run)
+    if not path.is_file():
+        inner = sorted(str(model.parent) for model in Path(run).glob(f"*/{MODEL_NAME}"))
+        fix = f"Choose one of: {', '.join(inner)}." if inner else "Give a finished run's folder."
+        raise ScumbleError(f"There is no trained model at {path}. {fix}")
+    try:
+        with safe_open(path, "pt") as file:
+            card = json.loads(file.metadata()["scumble"])
+        refuse_newer_format(path, card.pop("format"), RUN_FORMAT)
+        model = Classifier(ModelCard(**card))
+        model.network.load_state_dict(load_file(path))
+    except (SafetensorError, KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
+        raise ScumbleError(
+            f"{path} is damaged or was not written by `scumble train`. Copy the run again."
+        ) from error
+    return model.eval()

@@ -1,0 +1,141 @@
+"""The epochs of a run: train, validate, keep the best, and leave a checkpoint to resume from."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from scumble.data.progress import progress, say
+from scumble.manifests.errors import ScumbleError, needs_extra, refuse_newer_format
+from scumble.manifests.files import publish, publish_json
+from scumble.trainer.classifier import Classifier, portable
+from scumble.trainer.learner import Learner, section
+from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT
+from scumble.trainer.scoring import answer_all, validate
+from scumble.trainer.step import fast_precision
+
+Epoch = dict[str, Any]
+
+MERIT: dict[str, Callable[[Epoch], tuple[float, ...]]] = {
+    "accuracy": lambda epoch: (epoch["val_accuracy"], -epoch["val_loss"]),
+    "loss": lambda epoch: (-epoch["val_loss"],),
+    "last": lambda epoch: (epoch["epoch"],),
+    "oracle": lambda epoch: (epoch["oracle_accuracy"],),
+}
+
+
+def selected_epoch(history: list[Epoch], select: str) -> Epoch:
+    """Once weights are averaged only averages compete: their gain shows on unseen domains."""
+    return max(history, key=lambda epoch: (epoch["averaged"], *MERIT[select](epoch)))
+
+
+def fit(
+    learner: Learner,
+    folder: Path,
+    tensorboard: bool,
+    oracle: Callable[[Classifier], float] | None = None,
+) -> dict[str, Any]:
+    """Leave the selected weights in `learner.model`, and return the record of getting them."""
+    history, best = _resume(learner, folder / CHECKPOINT_NAME)
+    resumed, select, team = len(history), learner.recipe.select, learner.team
+    remaining = range(resumed + 1, learner.epochs + 1)
+    images = sum(len(learner.steps_in(number)) for number in remaining) * learner.batches.size
+    with (
+        progress("Training", images) as advance,
+        _board(folder, tensorboard and team.leads) as log,
+    ):
+        for number in remaining:
+            began = time.monotonic()
+            epoch: Epoch = {"epoch": number, **learner.train_epoch(number, advance)}
+            candidate = learner.candidate(number)
+            epoch |= {"averaged": learner.is_averaging(number), **_validate(learner, candidate)}
+            if not math.isfinite(epoch["loss"] + (epoch["val_loss"] or 0)):
+                raise ScumbleError(
+                    f"The loss is not finite in epoch {number}, so nothing of it was saved. "
+                    f"Lower --lr (now {learner.recipe.lr:g}) or the consistency weights."
+                )
+            if oracle:
+                epoch["oracle_accuracy"] = oracle(candidate)
+            history.append(epoch | {"seconds": round(time.monotonic() - began, 2)})
+            if selected_epoch(history, select) is history[-1]:
+                best = portable(candidate.state_dict())
+            if team.leads:
+                _checkpoint(learner, folder, history, best)
+                log(history[-1])
+                say(_line(history[-1], learner.epochs))
+
+    learner.model.load_state_dict(best)
+    chosen = selected_epoch(history, select)
+    return {
+        "val_accuracy": chosen["val_accuracy"],
+        "val_loss": chosen["val_loss"],
+        "selected_epoch": chosen["epoch"],
+        "stylized_fraction": sum(e["stylized"] for e in history) / sum(e["drawn"] for e in history),
+        "resumed_from_epoch": resumed,
+        "history": history,
+    }
+
+
+def _validate(learner: Learner, model: Classifier) -> dict[str, Any]:
+    val = learner.inputs.sources.val
+    if not len(val):
+        return {"val_accuracy": None, "val_loss": None}
+    with fast_precision(learner.team.device):
+        answers = answer_all(model, learner.inputs.val, learner.team)
+    # DomainBed weighs every source alike; the papers pool the images.
+    return validate(answers, val.labels, val.domains * (learner.recipe.protocol == "domainbed"))
+
+
+def _line(epoch: Epoch, epochs: int) -> str:
+    line = f"Epoch {epoch['epoch']}/{epochs}: loss {epoch['loss']:.3f}"
+    if epoch["val_loss"] is not None:
+        line += f", validation accuracy {epoch['val_accuracy']:.1%}, loss {epoch['val_loss']:.3f}"
+    return f"{line} ({epoch['seconds']:.1f} s)"
+
+
+def _checkpoint(
+    learner: Learner, folder: Path, history: list[Epoch], best: dict[str, Tensor]
+) -> None:
+    record = {"format": RUN_FORMAT, "history": history}
+    tensors = portable(learner.state()) | {f"best/{key}": value for key, value in best.items()}
+    publish(folder / CHECKPOINT_NAME, save(tensors, {"scumble": json.dumps(record)}))
+    publish_json(folder / METRICS_NAME, record)
+
+
+def _resume(learner: Learner, path: Path) -> tuple[list[Epoch], dict[str, Tensor]]:
+    if not path.exists():
+        return [], {}
+    try:
+        with safe_open(path, "pt") as file:
+            record = json.loads(file.metadata()["scumble"])
+        refuse_newer_format(path, record["format"], RUN_FORMAT)
+        state = load_file(path)
+        learner.restore(state)
+    except (SafetensorError, KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
+        raise ScumbleError(f"{path} is damaged. Delete it to train this run afresh.") from error
+    say(f"Resuming after epoch {len(record['history'])}.")
+    return record["history"], portable(section(state, "best"))
+
+
+@contextmanager
+def _board(folder: Path, wanted: bool) -> Iterator[Callable[[Epoch], None]]:
+    if not wanted:
+        yield lambda _: None
+        return
+    with needs_extra("tensorboard"):
+        from torch.utils.tensorboard import SummaryWriter
+
+    def log(epoch: Epoch) -> None:
+        for name in ("loss", "val_loss", "val_accuracy"):
+            if epoch[name] is not None:
+                writer.add_scalar(name, epoch[name], epoch["epoch"])
+
+    with SummaryWriter(folder / "tensorboard") as writer:
+        yield log

@@ -1,0 +1,122 @@
+"""Recipes: every setting that decides a run's weights. The defaults are the `scumble` recipe."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+from scumble.data.options import MAX_SEED, Options, Runtime, StylizeConfig, option
+from scumble.manifests.errors import ScumbleError
+
+DEFAULT_RECIPE = "scumble"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopyUse(StylizeConfig):
+    """Which stylized copies are used, and how often."""
+
+    p: float = option(0.3, "Chance that a drawn image is replaced by a stylized copy.", 0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DreamConfig(Options):
+    dream: bool = option(True, "Train with Stylized Dream.")
+    dream_kind: Literal["stylized", "deep", "noise"] = option(
+        "stylized", "deep (DeepDream) and noise (of the same size) are controls."
+    )
+    dream_step: float = option(0.3, "Step size, in normalised pixels.", 0)
+    dream_iterations: int = option(1, "Steps of gradient ascent.", 1, 1000)
+    dream_per_image: bool = option(False, "Standardise each image's gradient, not the batch's.")
+    dream_eval: bool = option(False, "Find the dream with running batch-norm statistics.")
+    consistency: Literal["kl", "reverse-kl", "js", "mse", "ce"] = option(
+        "kl", "The loss on a dream. ce is cross-entropy with the label, so no consistency."
+    )
+    consistency_weight: float = option(1.0, "Weight of the loss on dreams.", 0)
+    temperature: float = option(10.0, "Divides the logits in the consistency loss.", 0.01)
+    detach_clean: bool = option(False, "Keep consistency gradients out of the clean pass.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(DreamConfig, CopyUse):
+    backbone: str = option("resnet18", "resnet18, resnet50, vgg16, alexnet or any timm name.")
+    pretrained: bool = option(True, "Start from ImageNet weights.")
+    weights: str | None = option(None, "Start from this local file of backbone weights instead.")
+    seed: int = option(0, "Seed of the new head, the draws and the augmentation.", 0, MAX_SEED)
+
+    epochs: int = option(20, "Passes over the training images, each followed by validation.", 1)
+    epoch_steps: int | None = option(None, "Make an epoch this many steps instead of a pass.", 1)
+    max_steps: int | None = option(None, "Stop after this many steps in all.", 1)
+    batch_size: int = option(128, "Images a step, over all processes together.", 2)
+    optimizer: Literal["sgd", "adam"] = option("sgd", "SGD has momentum 0.9.")
+    lr: float = option(0.004, "Learning rate.", 0)
+    weight_decay: float = option(1e-4, "L2 penalty.", 0)
+    schedule: Literal["constant", "step", "cosine"] = option(
+        "constant", "step divides the rate by 10 for the last quarter of the steps."
+    )
+    head_epochs: int = option(0, "Train only the new head for this many epochs first.", 0)
+    freeze_bn: bool = option(False, "Keep the starting batch-norm statistics.")
+    average: float = option(0.75, "Average the weights over this last share of the steps.", 0, 1)
+    select: Literal["accuracy", "loss", "last", "oracle"] = option(
+        "accuracy",
+        "Keep the epoch with the best source validation accuracy or loss, or the last. "
+        "oracle looks at the target, and is starred wherever it is shown.",
+    )
+
+    crop: float = option(0.8, "Least share of the area that a random crop keeps.", 0.05, 1)
+    flip: bool = option(True, "Mirror half of the images.")
+    jitter: float = option(0.4, "Range of brightness, contrast, saturation and hue.", 0, 0.5)
+    greyscale: float = option(0.1, "Chance that an image is made grey.", 0, 1)
+
+    copy_consistency: float = option(
+        0.0, "Weight of the consistency between an image and one of its stylized copies.", 0
+    )
+
+    @property
+    def uses_copies(self) -> bool:
+        return self.mode != "none" and (self.p > 0 or self.copy_consistency > 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainRuntime(Runtime):
+    resident_gb: float | None = option(
+        None,
+        "Keep decoded images on the device if they fit in this, else stream them.  "
+        "[default: 4 on CUDA but at most 40% of its free memory, 0.5 elsewhere]",
+        0,
+    )
+    tensorboard: bool = option(False, "Also write TensorBoard logs into the run folder.")
+
+
+def read_toml(name: str | Path, kind: str, shipped: Path) -> dict[str, Any]:
+    """A shipped file by name, or a user's by path."""
+    known = {path.stem: path for path in sorted(shipped.glob("*.toml"))}
+    path = known.get(str(name).lower(), Path(name).expanduser())
+    if not path.is_file():
+        raise ScumbleError(
+            f"There is no {kind} {str(name)!r}. Give a TOML file or one of: {', '.join(known)}."
+        )
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise ScumbleError(
+            f"The {kind} {path} is not TOML in UTF-8: {error}. Save it as UTF-8, with lines such "
+            'as p = 0.5, dream = false and backbone = "resnet50".'
+        ) from None
+
+
+def field_names(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Accept `Batch-Size` for `batch_size`, as people copy flags into files."""
+    named: dict[str, Any] = {}
+    for key, value in values.items():
+        name = key.strip("- ").lower().replace("-", "_")
+        if name in named:
+            raise ScumbleError(f"{name} is set twice, the second time as {key}. Delete one.")
+        named[name] = value
+    return named
+
+
+def load_recipe(name: str | Path, overrides: Mapping[str, Any]) -> Recipe:
+    shipped = Path(str(files("scumble.trainer") / "recipes"))
+    return Recipe.create(field_names(read_toml(name, "recipe", shipped)) | dict(overrides))

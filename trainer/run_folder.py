@@ -1,0 +1,77 @@
+"""A run's folder. It belongs to one set of settings and one set of data, for good."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scumble.manifests.errors import ScumbleError, refuse_newer_format
+from scumble.manifests.files import publish_json
+
+RUN_FORMAT = 1
+SETTINGS_NAME = "settings.json"
+METRICS_NAME = "metrics.json"
+RESULT_NAME = "result.json"
+MODEL_NAME = "model.safetensors"
+CHECKPOINT_NAME = "checkpoint.safetensors"
+
+RUN_FIGURES = ("val_accuracy", "stylized_fraction", "resumed_from_epoch")
+"""A result has these at its top, and again under each target."""
+
+# The files behind these are known by content, under `manifests` and `weights_digest`.
+PATH_SETTINGS = ("paintings", "stylizer", "weights")
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(document["format"])
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        raise ScumbleError(
+            f"{path} is damaged or is not scumble's. Restore it, or use another folder."
+        ) from None
+    refuse_newer_format(path, version, RUN_FORMAT)
+    return document
+
+
+def identity(description: dict[str, Any]) -> dict[str, Any]:
+    """What decides a run's weights, as one flat mapping."""
+    settings = {k: v for k, v in description.get("settings", {}).items() if k not in PATH_SETTINGS}
+    return settings | {
+        "source images, labels or split": description.get("fingerprint"),
+        "stylized copies": description.get("manifests"),
+        "starting weights": description.get("weights_digest"),
+        "oracle's target": description.get("oracle"),
+    }
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    description: dict[str, Any]
+
+    def check(self) -> None:
+        """Refuse a folder that holds anything but this run."""
+        if (self.path / SETTINGS_NAME).exists():
+            stored = identity(read_document(self.path / SETTINGS_NAME))
+            ours = identity(self.description)
+            differences = [name for name in ours if stored.get(name) != ours[name]]
+            problem = differences and f"a run that differs in: {'; '.join(differences)}"
+        else:
+            names = (RESULT_NAME, MODEL_NAME, CHECKPOINT_NAME, METRICS_NAME)
+            taken = self.path.is_file() or any((self.path / name).exists() for name in names)
+            problem = "other results" * taken
+        if problem:
+            raise ScumbleError(
+                f"{self.path} holds {problem}. Choose another --out, or delete it first."
+            )
+
+    def claim(self) -> None:
+        self.check()
+        publish_json(self.path / SETTINGS_NAME, self.description, replace=False)
+        self.check()  # Another command may have won.
+
+    def result(self) -> dict[str, Any] | None:
+        if all((self.path / name).exists() for name in (RESULT_NAME, MODEL_NAME)):
+            return read_document(self.path / RESULT_NAME)
+        return None

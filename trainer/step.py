@@ -1,0 +1,110 @@
+"""The loss of one batch."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from scumble.trainer.augment import augment
+from scumble.trainer.classifier import Classifier
+from scumble.trainer.consistency import divergences
+from scumble.trainer.dream import channel_variance, dream_score, dream_step, frozen_statistics
+from scumble.trainer.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Tensor
+    """Augmented and normalised, like `twins`."""
+    labels: Tensor
+    partners: Tensor
+    has_partner: Tensor
+    twins: Tensor | None = None
+    """A stylized copy of each image, for `copy_consistency`."""
+
+
+def fast_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 where the GPU has it. A dream's gradient overflows float16, so else float32."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native)
+
+
+class Objective:
+    def __init__(self, model: Classifier, recipe: Recipe, compile: bool = False) -> None:
+        self.model, self.recipe, self._bounds = model, recipe, model.bounds
+        self._augment: Callable[[Tensor, Tensor], Tensor] = augment
+        self._forward: Callable[[Tensor], tuple[Tensor, Tensor]] = model.features_and_logits
+        if compile:
+            # A dream runs the clean pass backwards twice, so its buffers cannot be given away.
+            torch._functorch.config.donated_buffer = False
+            self._augment = torch.compile(augment, dynamic=False)
+            self._forward = torch.compile(model.features_and_logits, dynamic=False)
+
+    def train_mode(self) -> None:
+        for module in self.model.train().modules():
+            if self.recipe.freeze_bn and isinstance(module, _BatchNorm):
+                module.eval()
+
+    def augmented(self, pixels: Tensor, parameters: Tensor) -> Tensor:
+        return self.model.normalise(self._augment(pixels, parameters))
+
+    def loss(self, batch: Batch) -> Tensor:
+        recipe = self.recipe
+        images = batch.images.detach().requires_grad_(recipe.dream)
+        features, logits = self._run(images)
+        loss = F.cross_entropy(logits, batch.labels)
+        clean = logits.detach() if recipe.detach_clean else logits
+
+        def mismatch(changed: Tensor) -> Tensor:
+            with frozen_statistics(self.model):
+                _, other = self._run(changed)
+            if recipe.consistency == "ce":
+                return F.cross_entropy(other, batch.labels, reduction="none")
+            return divergences(clean, other, recipe.consistency, recipe.temperature)
+
+        if recipe.dream:
+            losses = mismatch(self._dreams(batch, images, features)) * batch.has_partner
+            dreamed = batch.has_partner.sum().clamp(min=1)
+            loss = loss + recipe.consistency_weight * losses.sum() / dreamed
+        if batch.twins is not None:
+            loss = loss + recipe.copy_consistency * mismatch(batch.twins).mean()
+        return loss
+
+    def _run(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        with fast_precision(images.device):
+            features, logits = self._forward(images)
+        return features, logits.float()
+
+    def _dreams(self, batch: Batch, images: Tensor, features: Tensor) -> Tensor:
+        """The clean pass gives the partners' statistics and the first step's gradient."""
+        recipe = self.recipe
+        if recipe.dream_eval:
+            self.model.eval()
+            features, _ = self._run(images)
+        style_variance = channel_variance(features.detach())[batch.partners]
+        for iteration in range(recipe.dream_iterations):
+            if iteration:
+                with frozen_statistics(self.model):
+                    features, _ = self._run(images.requires_grad_())
+            gradient = self._gradient(images, features, style_variance, batch.has_partner)
+            images = dream_step(
+                images, gradient, recipe.dream_step, self._bounds, recipe.dream_per_image
+            )
+        if recipe.dream_eval:
+            self.train_mode()
+        return torch.where(batch.has_partner.view(-1, 1, 1, 1), images, batch.images)
+
+    def _gradient(
+        self, images: Tensor, features: Tensor, style_variance: Tensor, dreamed: Tensor
+    ) -> Tensor:
+        if self.recipe.dream_kind == "noise":
+            return torch.randn_like(images)
+        if self.recipe.dream_kind == "deep":
+            scores = features.float().square().flatten(1).sum(dim=1)
+        else:
+            scores = dream_score(channel_variance(features), style_variance)
+        return torch.autograd.grad((scores * dreamed).sum(), images, retain_graph=True)[0]
