@@ -40,6 +40,8 @@ class Domain:
     """The images that count when this domain is the target."""
     scored_part: str
     """`scored` in words, for results: "all images", say."""
+    aliases: tuple[str, ...] = ()
+    """What other forms of the same benchmark call it."""
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -51,6 +53,13 @@ class Domain:
     @cached_property
     def style_pool(self) -> Hashes:
         return distinct(self.hashes[self.train])
+
+    def answers_to(self, name: str) -> bool:
+        return name_key(name) in map(name_key, (self.name, *self.aliases))
+
+    def class_counts(self, classes: int, part: Mask | None = None) -> Indices:
+        labels = self.labels if part is None else self.labels[part]
+        return np.bincount(labels[labels != UNLABELLED], minlength=classes)
 
     def locations_of(self, chosen: Mask) -> list[str]:
         return [self.locations[at] for at in np.flatnonzero(chosen).tolist()]
@@ -68,7 +77,7 @@ class Dataset:
 
     def domain(self, name: str) -> Domain:
         exact = [domain for domain in self.domains if domain.name == name]
-        found = exact or [d for d in self.domains if name_key(d.name) == name_key(name)]
+        found = exact or [domain for domain in self.domains if domain.answers_to(name)]
         if len(found) != 1:
             names = ", ".join(domain.name for domain in self.domains)
             raise ScumbleError(f"{self.name} has no domain {name!r}. Choose from: {names}.")

@@ -1,41 +1,154 @@
 """The one image decoder: upright, transparency over white, 16 bits scaled."""
 
 import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from scumble.data.locations import describe, read
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest
 
+MAX_PIXELS = 1_000_000_000
+# Pillow goes by content, not suffix, and some of its other formats run outside programs.
+FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+SIDEWAYS = (5, 6, 7, 8)
+# Pillow rescales these PNG samples to 8 bits, but not the colour that stands for transparent.
+PNG_KEY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
+
 
 class UnreadableImage(ScumbleError):
-    def __init__(self, location: str, reason: str) -> None:
-        super().__init__(location, reason)
+    def __init__(self, location: str, reason: str, lasting: bool = True) -> None:
+        super().__init__(location, reason, lasting)  # These rebuild it in another process.
         self.location, self.reason = location, reason
+        self.lasting = lasting
+        """Whether the bytes are at fault, and not a permission, a mount or a lack of memory."""
 
     def __str__(self) -> str:
-        return f"Cannot read {self.location}: {self.reason}. Replace the image or remove it."
-
-
-def image_size(location: str) -> tuple[int, int]:
-    from PIL import Image, ImageOps
-
-    return ImageOps.exif_transpose(Image.open(location)).size
+        return f"Cannot read {describe(self.location)}: {self.reason}. Replace or remove it."
 
 
 def decode(
     location: str, size: int | tuple[int, int], expected_hash: bytes | None = None
 ) -> NDArray[np.uint8]:
-    from PIL import Image, ImageOps
+    """The whole image resized to `size` (a side, or width and height), as RGB (H, W, 3)."""
+    with _blaming(location):
+        content = read(location)
+        if expected_hash is not None and digest(content).encode() != expected_hash:
+            raise ScumbleError(
+                f"{describe(location)} changed while this command ran. Run the command again."
+            )
+        shape = size if isinstance(size, tuple) else (size, size)
+        # JPEG's own downscaling aliases a little, so the last factor of two is left to the filter.
+        image = _load(content, at_least=2 * max(shape)).resize(shape, Image.Resampling.BILINEAR)
+        return np.array(image.convert("RGB"))
 
+
+def checked_hash(location: str) -> str:
+    """The content hash of an image that `decode` can read."""
+    with _blaming(location):
+        content = read(location)
+        _load(content, at_least=1)
+        return digest(content)
+
+
+def image_size(location: str) -> tuple[int, int]:
+    """Width and height when upright."""
+    with _blaming(location):
+        image = _open(read(location))
+        width, height = image.size
+        # Pillow gives a TIFF's size already turned.
+        sideways = image.format != "TIFF" and _orientation(image) in SIDEWAYS
+        return (height, width) if sideways else (width, height)
+
+
+@contextmanager
+def _blaming(location: str) -> Iterator[None]:
     try:
-        with open(location, "rb") as file:
-            content = file.read()
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGB")
-    except Exception as error:
-        raise UnreadableImage(location, str(error)) from error
-    if expected_hash is not None and digest(content).encode() != expected_hash:
-        raise ScumbleError(f"{location} changed while this command ran. Run it again.")
-    shape = (size, size) if isinstance(size, int) else size
-    return np.array(image.resize(shape, Image.Resampling.BILINEAR))
+        yield
+    except ScumbleError:
+        raise
+    except UnidentifiedImageError as error:
+        raise UnreadableImage(location, "not an image in a supported format") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(location, f"over the limit of {MAX_PIXELS:,} pixels") from error
+    except MemoryError as error:
+        raise UnreadableImage(location, "too large for the free memory", False) from error
+    except Exception as error:  # Damaged files make Pillow raise a dozen unrelated types.
+        if isinstance(error, OSError) and error.strerror:
+            raise UnreadableImage(location, error.strerror.lower(), False) from error
+        raise UnreadableImage(location, str(error) or "the file is damaged") from error
+
+
+@cache
+def _formats() -> list[str]:
+    """Prepare Pillow, once, and say which of our formats this build of it has."""
+    Image.init()
+    if Image.MAX_IMAGE_PIXELS is not None:  # Pillow has no limit per call.
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
+    return [name for name in FORMATS if name in Image.OPEN]
+
+
+def _open(content: bytes) -> Image.Image:
+    if not content:
+        raise ValueError("the file is empty")
+    image = Image.open(io.BytesIO(content), formats=_formats())
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if image.format == "PNG" and "transparency" in image.info:
+        scale = PNG_KEY_SCALES.get(str(image.tile[0].args))
+        if scale:
+            key = (np.array(image.info["transparency"]) * scale).astype(int).tolist()
+            image.info["transparency"] = tuple(key) if isinstance(key, list) else key
+    return image
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Damaged metadata is no reason to lose a good picture.
+        return 1
+
+
+def _load(content: bytes, at_least: int) -> Image.Image:
+    """Upright, opaque, in mode L or RGB, and if a JPEG, shrunk to no less than `at_least`."""
+    image = _open(content)
+    image.draft(None, (at_least, at_least))
+    image.load()
+    turn = UPRIGHT.get(_orientation(image))
+    if image.mode == "F" or image.mode.startswith("I"):
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    elif image.mode not in ("L", "RGB"):
+        image = image.convert("L" if image.mode == "1" else "RGB")
+    return image if turn is None else image.transpose(turn)
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    values = np.asarray(image)
+    low, high, top = values.min(), values.max(), 1 if image.mode == "F" else 65535
+    if not 0 <= low <= high <= top:
+        raise ValueError(f"its values run from {low:g} to {high:g}, outside 0 to {top}")
+    grey = (np.rint(values * 255) if image.mode == "F" else values >> 8).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)

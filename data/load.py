@@ -1,65 +1,129 @@
-"""From what a user names to a Dataset."""
+"""From what a user names to a Dataset: find it, choose its reader, and assemble it."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from scumble.data.dataset import UNLABELLED, Dataset, Domain
+from scumble.data.assemble import assemble
+from scumble.data.benchmarks import benchmark_called, benchmarks, data_folder, recognise
+from scumble.data.camera_traps import read_camera_traps
+from scumble.data.containers import HDF5_NAME, read_hdf5, read_parquet
+from scumble.data.dataset import Dataset
+from scumble.data.download import download
+from scumble.data.folders import read_folders, read_unlabelled
+from scumble.data.listing import NO_LABEL, Listing
 from scumble.data.options import DataOptions
+from scumble.data.spreadsheet import read_spreadsheet
+from scumble.data.walk import Tree, walk
 from scumble.manifests.errors import ScumbleError
-from scumble.manifests.hashes import as_hashes, digest, seeded_numbers
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
-
-
-def find_images(paths: Sequence[str | Path]) -> list[str]:
-    found = []
-    for path in map(Path, paths):
-        if not path.exists():
-            raise ScumbleError(f"{path} does not exist. Check the path.")
-        below = path.rglob("*") if path.is_dir() else [path]
-        found += [str(file) for file in below if file.suffix.lower() in SUFFIXES]
-    return sorted(found)
-
-
-def _domain(name: str, root: Path, files: list[str], labels: list[int], seed: int) -> Domain:
-    hashes = as_hashes(digest(Path(file).read_bytes()) for file in files)
-    paths = [os.path.relpath(file, root) for file in files]
-    numbers, val = np.array(labels), np.zeros(len(files), bool)
-    official = root.parent / "splits" / f"{name}_crossval_kfold.txt"
-    if official.exists():
-        listed = {line.rsplit(" ", 1)[0] for line in official.read_text().splitlines()}
-        val = np.array([path in listed for path in paths])
-    else:
-        for label in set(labels) - {UNLABELLED}:
-            rows = np.flatnonzero(numbers == label)
-            rows = rows[np.argsort(seeded_numbers(hashes[rows], seed, "split"))]
-            val[rows[: min(len(rows) - 1, max(1, round(len(rows) / 10)))]] = True
-    return Domain(name, paths, files, hashes, numbers, ~val, val, val | ~val, "all images")
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+FEW_IMAGES = 10
 
 
 def load_dataset(source: str | Path, options: DataOptions, cache: Path) -> Dataset:
-    root = Path(source)
-    if not root.exists():
-        root = Path(os.environ.get("SCUMBLE_DATA", "datasets"), source)
-    root = root.absolute()
-    name = root.name
-    if (root / "kfold").is_dir():
-        root /= "kfold"
-    files = find_images([root])
-    classes = sorted({Path(file).parent.name for file in files})
-    domains = []
-    for domain in sorted({Path(file).parent.parent.name for file in files}):
-        own = [file for file in files if Path(file).parent.parent.name == domain]
-        labels = [classes.index(Path(file).parent.name) for file in own]
-        domains.append(_domain(domain, root, own, labels, options.split_seed))
-    return Dataset(name, classes, domains, [], [])
+    """Read a benchmark by name, or a folder, zip, CSV, parquet or HDF5 file by path."""
+    path = _locate(source)
+    listing = _read(path, options.layout)
+    if options.layout == "unlabelled":
+        for images in listing.domains.values():
+            images.labels = [NO_LABEL] * len(images)
+    if benchmark := recognise(listing):
+        benchmark.rename(listing)
+    return assemble(listing, benchmark, options, path, cache)
 
 
 def load_images(source: str | Path, cache: Path) -> Dataset:
-    root = Path(source).absolute()
-    files = find_images([root])
-    domain = _domain(root.name, root, files, [UNLABELLED] * len(files), 0)
-    return Dataset(root.name, [], [domain], [], [])
+    """Read every image below a folder or in a zip file as one unlabelled domain."""
+    path = _existing(source)
+    return assemble(
+        read_unlabelled(_with_images(path, walk(path))), None, DataOptions(), path, cache
+    )
+
+
+def find_images(paths: Sequence[str | Path]) -> list[str]:
+    """The given files and the images below the given folders, as the user would write them."""
+    found = set[str]()
+    for given in paths:
+        _existing(given)
+        path = Path(given).expanduser()
+        if path.is_dir():
+            found.update(image for folder in walk(path).folders for image in folder.locations)
+        else:
+            found.add(str(path))
+    return sorted(found)
+
+
+def _existing(source: str | Path) -> Path:
+    path = os.path.expanduser(source)
+    if not os.path.exists(path):
+        raise ScumbleError(f"{source or 'An empty path'} does not exist. Check the path.")
+    # Links keep their names, but `..` must mean what it means to the system.
+    return Path(os.path.realpath(path) if ".." in Path(path).parts else os.path.abspath(path))
+
+
+def _locate(source: str | Path) -> Path:
+    name = os.fspath(source)
+    if os.path.exists(os.path.expanduser(name)) or os.path.dirname(name) or not name:
+        return _existing(name)
+    if benchmark_called(name) and not any((data_folder() / name).glob("[!.]*")):
+        return _existing(download(name))
+    if os.path.exists(data_folder() / name):
+        return _existing(data_folder() / name)
+    names = ", ".join(benchmark.name for benchmark in benchmarks())
+    raise ScumbleError(
+        f"{name} does not exist, here or in {data_folder()}. Give a path, or one of: {names}."
+    )
+
+
+def _read(path: Path, layout: str) -> Listing:
+    if not path.is_dir():
+        match path.suffix.lower():
+            case ".csv" | ".tsv" | ".txt":
+                return read_spreadsheet(path)
+            case ".parquet":
+                return read_parquet(path.stem, [path])
+            case ".hdf5" | ".h5":
+                return read_hdf5(path.stem, [path])
+            case suffix if suffix != ".zip":
+                raise ScumbleError(
+                    f"{path} is not a folder or a zip, CSV, parquet or HDF5 file. "
+                    "Unpack it if it is an archive, or save it as CSV if it is a spreadsheet."
+                )
+    tree = walk(path)
+    # A README's pictures do not make a folder of parquet files a folder of images.
+    if (
+        path.is_dir()
+        and len(tree.folders) < 2
+        and sum(len(f.names) for f in tree.folders) < FEW_IMAGES
+    ):
+        if files := tree.files(".parquet"):
+            return read_parquet(tree.name, list(map(Path, files.values())))
+        if files := tree.files(".hdf5", ".h5"):
+            named = [file for parts, file in files.items() if HDF5_NAME.fullmatch(parts[-1])]
+            return read_hdf5(tree.name, list(map(Path, named or files.values())))
+    annotated = {b.annotated_folder: b for b in benchmarks() if b.annotated_folder}
+    for folder in tree.folders if layout == "auto" else ():
+        if folder.parts and folder.parts[-1] in annotated:
+            return read_camera_traps(tree, folder, annotated[folder.parts[-1]])
+    return read_folders(_with_images(path, tree), layout)
+
+
+def _with_images(path: Path, tree: Tree) -> Tree:
+    """The tree, or if it has only zip files, what unzipping them where they are would give."""
+    if not tree.folders and path.is_dir():
+        for parts, location in tree.files(".zip").items():
+            inner = walk(Path(location))
+            for folder in inner.folders:
+                inside = folder.parts or (inner.name,)
+                tree.folders.append(replace(folder, parts=(*parts[:-1], *inside)))
+            tree.others |= {(*parts[:-1], *at): file for at, file in inner.others.items()}
+    if tree.folders:
+        return tree
+    fix = "Check the path."
+    if tables := tree.files(".csv"):
+        fix = f"If {'/'.join(next(iter(tables)))} lists them, name that file."
+    if archives := tree.files(*ARCHIVES):
+        fix = f"Unpack {'/'.join(next(iter(archives)))} first."
+    raise ScumbleError(f"{path} holds no images. {fix}")

@@ -1,0 +1,141 @@
+"""Hashing and checking every image once, and remembering the outcome until its file changes."""
+
+import io
+import json
+import time
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from scumble.data.progress import progress
+from scumble.manifests.errors import ScumbleError
+from scumble.manifests.files import publish
+from scumble.manifests.hashes import HASH_DTYPE, HASH_LENGTH, Hashes, as_hashes, digest, positions
+
+VERSION = 1  # Raise it when the layout changes, or the decoder's idea of what is readable.
+UNKNOWN, UNREADABLE = b"", b"-"
+SECONDS_ALONE = 0.5
+SECONDS_WORTH_WORKERS = 3.0
+SECONDS_PER_BATCH = 0.25
+SECONDS_BETWEEN_SAVES = 60.0
+
+Outcome = tuple[bytes, str]
+"""A hash, or else UNREADABLE or UNKNOWN and the reason."""
+
+
+@dataclass
+class _Index:
+    fingerprint: str
+    """Of all locations and stamps together: if it holds, no row need be looked up."""
+    keys: Hashes
+    """Of each location with its stamp."""
+    hashes: Hashes
+    reasons: dict[str, str]
+    """By key."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with suppress(OSError, ValueError, TypeError):
+            with path.open("rb") as file:
+                checksum, body = file.read(HASH_LENGTH), file.read()
+            if digest(body).encode() == checksum:
+                header = io.BytesIO(body).readline()
+                fingerprint, reasons = json.loads(header)
+                keys, hashes = np.frombuffer(body, HASH_DTYPE, offset=len(header)).reshape(2, -1)
+                return cls(fingerprint, keys, hashes.copy(), dict(reasons))
+        return cls("", as_hashes([]), as_hashes([]), {})
+
+    def write(self, path: Path) -> None:
+        header = json.dumps([self.fingerprint, self.reasons]).encode() + b"\n"
+        body = b"".join((header, self.keys.tobytes(), self.hashes.tobytes()))
+        with suppress(OSError):  # With a read-only cache, the next start is just as slow.
+            publish(path, digest(body).encode() + body)
+
+    def carried_over(self, fingerprint: str, locations: list[str], stamps: list[int]) -> Self:
+        """The index of these files, with all that this one knows of them."""
+        pairs = zip(stamps, locations, strict=True)
+        keys = as_hashes(digest(_encode(f"{stamp} {location}")) for stamp, location in pairs)
+        order = np.argsort(self.keys)
+        hashes = np.append(self.hashes[order], UNKNOWN)[positions(keys, self.keys[order])]
+        failed = (key.decode() for key in keys[hashes == UNREADABLE])
+        return type(self)(fingerprint, keys, hashes, {key: self.reasons[key] for key in failed})
+
+
+def index_images(
+    source: Path, locations: list[str], stamps: list[int], cache: Path
+) -> tuple[Hashes, dict[int, str]]:
+    """The content hash of each image, and the reason for each row that has none."""
+    path = cache / "index" / f"{digest(_encode(f'{VERSION} {source}'))}.index"
+    fingerprint = digest(_encode("\0".join(locations))) + digest(np.array(stamps).tobytes())
+    index = _Index.read(path)
+    unsaved = index.fingerprint != fingerprint
+    if unsaved:
+        index = index.carried_over(fingerprint, locations, stamps)
+    rows = np.flatnonzero(index.hashes == UNKNOWN).tolist()
+    saved_at = time.monotonic()
+    try:
+        with progress("Checking images", len(rows)) as advance:
+            outcomes = _check_all([locations[row] for row in rows])
+            for row, (found, reason) in zip(rows, outcomes, strict=True):
+                if reason:
+                    index.reasons[index.keys[row].decode()] = reason
+                index.hashes[row] = found
+                unsaved |= found != UNKNOWN
+                advance(1)
+                if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
+                    index.write(path)
+                    saved_at = time.monotonic()
+    finally:
+        if unsaved:
+            index.write(path)
+    failed = np.flatnonzero((index.hashes == UNKNOWN) | (index.hashes == UNREADABLE)).tolist()
+    return index.hashes, {row: index.reasons[index.keys[row].decode()] for row in failed}
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")  # File names need not be valid Unicode.
+
+
+def _check(locations: list[str]) -> list[Outcome]:
+    from scumble.data.decode import UnreadableImage, checked_hash
+
+    outcomes = []
+    for location in locations:
+        try:
+            outcomes.append((checked_hash(location).encode(), ""))
+        except UnreadableImage as error:
+            outcomes.append((UNREADABLE if error.lasting else UNKNOWN, error.reason))
+    return outcomes
+
+
+def _check_all(locations: list[str]) -> Iterator[Outcome]:
+    """Begin alone, and start workers only if the pace shows that they would pay."""
+    yield from _check(locations[:1])  # Not timed, since it imports the decoder.
+    start = time.monotonic()
+    for done in range(1, len(locations)):
+        yield from _check(locations[done : done + 1])
+        elapsed, left = time.monotonic() - start, len(locations) - done - 1
+        if elapsed >= SECONDS_ALONE and elapsed / done * left > SECONDS_WORTH_WORKERS:
+            batch = 1 + int(SECONDS_PER_BATCH * done / elapsed)
+            yield from _check_in_workers(locations[done + 1 :], batch)
+            return
+
+
+def _check_in_workers(locations: list[str], batch: int) -> Iterator[Outcome]:
+    import joblib
+
+    starts = range(0, len(locations), batch)
+    tasks = (joblib.delayed(_check)(locations[start : start + batch]) for start in starts)
+    try:
+        for outcomes in joblib.Parallel(n_jobs=-1, return_as="generator")(tasks):
+            yield from outcomes
+    except BrokenExecutor as error:
+        raise ScumbleError(
+            "A process that checks images was killed, probably for lack of memory. Run the command "
+            "again, which continues; LOKY_MAX_CPU_COUNT=2 makes it use fewer processes."
+        ) from error
