@@ -115,6 +115,8 @@ def _check(locations: list[str]) -> list[Outcome]:
 
 def _check_all(locations: list[str]) -> Iterator[Outcome]:
     """Begin alone, and start workers only if the pace shows that they would pay."""
+    if not locations:
+        return
     yield from _check(locations[:1])  # Not timed, since it imports the decoder.
     start = time.monotonic()
     for done in range(1, len(locations)):

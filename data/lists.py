@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from scumble.data.dataset import name_key
 from scumble.data.listing import SPLITS, TRAIN, absent_files, spelling_key
@@ -26,10 +27,12 @@ def splits_from_lists(tree: Tree, domains: dict[Folder, str]) -> dict[Folder, li
     finder = _Finder(domains)
     splits: dict[Folder, list[int]] = {}
     absent: dict[str, str] = {}
+    with_train = set()
     for location, domain, split in _choose_lists(tree, set(domains.values())):
         numbers: dict[Folder, str] = {}
         last, folder, rows = None, None, dict[str, int]()
-        for line, path, number in parse_list(read_text(location), describe(location)):
+        text = read_text(location)
+        for line, path, number in parse_list(text, describe(location)):
             parent, _, name = path.rpartition("/")
             if parent != last:
                 last, (folder, rows) = parent, finder.find(parent, domain)
@@ -48,16 +51,21 @@ def splits_from_lists(tree: Tree, domains: dict[Folder, str]) -> dict[Folder, li
             if folder not in splits:
                 splits[folder] = [0] * len(folder.names)
             splits[folder][row] |= split
+        if split == TRAIN:
+            with_train |= {domains[folder] for folder in numbers}
+        if last is None and text.strip() and LIST_NAME.fullmatch(Path(describe(location)).stem):
+            tree.notes.append(f"{describe(location)} names no image file, so it is not used.")
     if absent:
         first, location = next(iter(absent.items()))
         others = ", with the lists beside it," if len(set(absent.values())) > 1 else ""
         raise absent_files(describe(location) + others, len(absent), first)
     listed = {domains[folder] for folder in splits}
-    return {
-        folder: splits.get(folder) or [0] * len(folder.names)
-        for folder, domain in domains.items()
-        if domain in listed
-    }
+    for folder, domain in domains.items():
+        if domain in listed:
+            splits.setdefault(folder, [0] * len(folder.names))
+            if domain not in with_train:  # The lists only say what to hold out.
+                splits[folder] = [split or TRAIN for split in splits[folder]]
+    return splits
 
 
 def parse_list(text: str, source: str) -> Iterator[tuple[int, str, str]]:

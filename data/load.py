@@ -15,7 +15,7 @@ from scumble.data.folders import read_folders, read_unlabelled
 from scumble.data.listing import NO_LABEL, Listing
 from scumble.data.options import DataOptions
 from scumble.data.spreadsheet import read_spreadsheet
-from scumble.data.walk import Tree, walk
+from scumble.data.walk import IMAGE_SUFFIXES, Tree, walk
 from scumble.manifests.errors import ScumbleError
 
 ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
@@ -43,14 +43,14 @@ def load_images(source: str | Path, cache: Path) -> Dataset:
 
 
 def find_images(paths: Sequence[str | Path]) -> list[str]:
-    """The given files and the images below the given folders, as the user would write them."""
+    """The images among the given files and below the given folders, in order."""
     found = set[str]()
     for given in paths:
         _existing(given)
         path = Path(given).expanduser()
         if path.is_dir():
             found.update(image for folder in walk(path).folders for image in folder.locations)
-        else:
+        elif path.name.lower().endswith(IMAGE_SUFFIXES):
             found.add(str(path))
     return sorted(found)
 
