@@ -45,12 +45,14 @@ def sweep(
         raise ScumbleError(f"{out} is a file. Give --out a folder for the sweep's runs.")
     runs = plan_runs(read_grid(file, options), Cache(runtime.cache), out)
     plans = plan_renders(runs)
-    devices = _check_machine(runs, plans, runtime)
+    devices = _check_machine(runs, runtime)
     renders = [_describe_render(plan) for plan in plans]
     _announce(runs, renders, devices)
 
     outcomes: dict[Path, Outcome] = {}
     if not dry_run:
+        for plan in plans:
+            plan.check_disk()
         rendering = RenderRuntime(device=runtime.device, compile=runtime.compile)
         for plan in plans:
             # Planned again, as the plan before it may have measured the same styles.
@@ -69,12 +71,10 @@ def sweep(
     }
 
 
-def _check_machine(runs: Sequence[Run], plans: Sequence[Plan], runtime: TrainRuntime) -> list[str]:
-    """The devices to train on, once nothing is left that would stop the sweep halfway."""
+def _check_machine(runs: Sequence[Run], runtime: TrainRuntime) -> list[str]:
+    """The devices to train on, after the last checks, which need torch."""
     from scumble.data.devices import choose_devices
 
-    for plan in plans:
-        plan.check_disk()
     for backbone in {run.experiment.recipe.backbone for run in runs if not run.finished}:
         from scumble.trainer.backbones import full_name
 

@@ -30,10 +30,43 @@ class Several(click.ParamType):  # type: ignore[type-arg]
         return [self.each.convert(part, param, ctx) for part in parts]
 
 
+def show_report(result: dict[str, Any]) -> None:
+    from scumble.trainer.report_text import LEGEND, as_sheet, printable
+
+    for sheet in map(as_sheet, result["tables"]):
+        click.secho(sheet.title, bold=True)
+        click.echo(sheet.caption)
+        print_table(sheet.header, sheet.lines)
+        click.echo("\n".join([*sheet.notes, ""]))
+    for line in (LEGEND, *result["notes"], *(f"Wrote {file}." for file in result["written"])):
+        click.echo(printable(line))
+
+
+@command(show_report)
+@click.argument("paths", nargs=-1)
+@click.option(
+    "--out", metavar="FILE", multiple=True, help="Also write a .md, .tex, .csv or .html file."
+)
+def report(paths: tuple[str, ...], out: tuple[str, ...]) -> dict[str, Any]:
+    """Compare finished runs with plain training and with the published figures.
+
+    PATHS are folders with runs anywhere below them, or copied result files.  [default: runs]
+    """
+    from scumble.trainer.reporting import report
+
+    return report(paths or "runs", out=out)
+
+
 def show_sweep(result: dict[str, Any]) -> None:
+    from scumble.trainer.reporting import report
+
     runs = result["runs"]
     counts = Counter(run["status"] for run in runs)
-    print_table(["run", "status"], [[run["run"], run["status"]] for run in runs])
+    scored = [run["run"] for run in runs if any(run["targets"].values())]
+    if scored:
+        show_report(report(scored))
+    else:
+        print_table(["run", "status"], [[run["run"], run["status"]] for run in runs])
     for run in runs:
         if run["status"] == "failed":
             click.echo(f"Failed: {run['run']}: {run['error']}")
@@ -82,7 +115,8 @@ def sweep(both: tuple[str, ...], **options: Any) -> dict[str, Any]:
     from scumble.sweep_run import sweep
 
     given = {name: value for name, value in options.items() if value != ()}
-    return sweep(**given | {name.replace("-", "_"): [False, True] for name in both})
+    given |= {name.replace("-", "_"): [False, True] for name in both}
+    return sweep(**given)
 
 
 sweep.epilog = SWEEPS
@@ -91,4 +125,4 @@ for parameter in sweep.params:
     if parameter.name in ("dataset", "recipe") or (spec and spec.kind is not bool):
         parameter.type = Several(parameter.type)
 
-commands = [sweep]
+commands = [sweep, report]
