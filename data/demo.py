@@ -40,7 +40,7 @@ def _texture(domain: str, x: Field, y: Field, rng: np.random.Generator) -> Field
 
 
 def draw(domain: str, label: int, size: int, rng: np.random.Generator) -> Pixels:
-    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]  # type: ignore[misc]
+    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
     angle, (left, top), scale = (
         rng.normal(0, 0.15),
         rng.uniform(-0.15, 0.15, 2),

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
+from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -14,6 +15,7 @@ from scumble.manifests.errors import ScumbleError
 
 T = TypeVar("T")
 TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+LARGEST = 1e12
 MAX_SEED = 2**32 - 1
 
 
@@ -48,19 +50,18 @@ class OptionSpec:
             return None
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if self.kind is float and type(value) is int:
-            value = float(value)
         if self.choices and isinstance(value, str):
             value = value.lower()
         if self.choices and value not in self.choices:
             raise self._refusal(value, "one of " + ", ".join(self.choices))
-        if not isinstance(value, self.kind) or isinstance(value, bool) != (self.kind is bool):
+        accepted = {int: Integral, float: Real}.get(self.kind, self.kind)  # NumPy's numbers too
+        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             raise self._refusal(value, TYPE_NAMES[self.kind])
-        if isinstance(value, int | float) and not self.low <= value <= min(self.high, 1e300):
+        if self.kind in (int, float) and not self.low <= value <= min(self.high, LARGEST):
             if self.high == math.inf:
-                raise self._refusal(value, f"at least {self.low:g}")
+                raise self._refusal(value, f"at least {self.low:g} and at most {LARGEST:g}")
             raise self._refusal(value, f"between {self.low:.10g} and {self.high:.10g}")
-        return value
+        return self.kind(value)
 
     def _refusal(self, value: object, wanted: str) -> ScumbleError:
         return ScumbleError(f"{self.name} is {value!r}, but {self.flag} must be {wanted}.")

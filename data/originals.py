@@ -46,5 +46,10 @@ def resized_originals(cache: Cache, domains: Sequence[Domain], wanted: Hashes, s
 def _scratch_folder() -> Path:
     """Stands in for a read-only cache until this process ends."""
     folder, owner = tempfile.mkdtemp(prefix="scumble-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # Not in a forked loader.
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Path(folder)

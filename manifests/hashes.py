@@ -40,7 +40,8 @@ def seeded_numbers(hashes: Hashes, seed: int, purpose: str) -> NDArray[np.uint64
     mixed = leading_words(hashes) + np.uint64(int(digest_json([purpose, seed])[:16], 16))
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31))
+    numbers: NDArray[np.uint64] = mixed ^ (mixed >> np.uint64(31))
+    return numbers
 
 
 def distinct(hashes: Hashes) -> Hashes:

@@ -33,7 +33,7 @@ class Renderer:
         # float16, as bfloat16 keeps too few digits for a picture.
         self.dtype = torch.float32 if self.device.type == "cpu" else torch.float16
         self.network = load_stylizer(stylizer).to(self.device, self.dtype)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         fitting = BATCH_VALUES[self.device.type] // (self.network.widths[0] * size**2)
         self.batch_size = min(max(fitting, 1), 256)
         self._compiled = compile and can_compile(self.device)

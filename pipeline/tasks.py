@@ -64,7 +64,7 @@ def measure_styles(renderer: Renderer, tasks: Sequence[StyleTask], advance: Adva
     step = _step(renderer)
     batches = (batch for task in tasks for batch in in_batches(task.originals, step))
     images = map_ahead(lambda batch: decode_all(batch, renderer.size), batches)
-    measured = map_ahead(lambda wait: wait(), map(renderer.style_stats, images), ahead=2)
+    measured = map_ahead(lambda wait: list(wait()), map(renderer.style_stats, images), ahead=2)
     rows = _counted(measured, advance)
     for task in tasks:
         blobs = [row.astype("<f4").tobytes() for row in islice(rows, len(task))]
@@ -104,7 +104,7 @@ def render_shards(renderer: Renderer, tasks: Sequence[RenderTask], advance: Adva
         pass
 
 
-def _counted(batches: Iterator[Sequence[T] | NDArray[np.float32]], advance: Advance) -> Iterator[T]:
+def _counted(batches: Iterator[Sequence[T]], advance: Advance) -> Iterator[T]:
     for batch in batches:
         advance(len(batch))
         yield from batch

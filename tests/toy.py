@@ -2,10 +2,16 @@
 
 import json
 import sys
+from collections import Counter
 
+import numpy as np
 from click.testing import CliRunner
 
 from scumble.cli import main
+from scumble.data.load import load_dataset
+from scumble.data.options import DataOptions
+from scumble.data.shards import Rows, read_index
+from scumble.manifests.cache import Cache
 
 LOOK = {"stylizer": "small", "size": 48, "device": "cpu"}
 QUICK = LOOK | {"backbone": "test_resnet", "pretrained": False, "epochs": 2, "batch_size": 16}
@@ -41,3 +47,28 @@ def refusal(*words, **options):
     assert result.exit_code != 0, result.output
     assert result.stderr.count("Error: ") == 1
     return result.stderr.partition("Error: ")[2]
+
+
+def load(path):
+    return load_dataset(path, DataOptions(), Cache().root)
+
+
+def copies_in(cache):
+    """Map (pair key, content hash, copy) to (style hash, pixels), for every finished pair."""
+    store, copies = Cache(cache), {}
+    for folder in store.folders("pairs"):
+        seen = Counter()
+        for path in store.shards(folder.name) or ():
+            index = read_index(path)
+            rows = Rows.of_shard(path, index)
+            for at, (content, style) in enumerate(index[["content", "style"]].tolist()):
+                copies[folder.name, content, seen[content]] = style, rows.image(at)
+                seen[content] += 1
+    return copies
+
+
+def assert_same_copies(found, wanted):
+    assert found.keys() == wanted.keys()
+    for key, (style, pixels) in wanted.items():
+        assert found[key][0] == style
+        assert np.abs(found[key][1].astype(int) - pixels).mean() < 1

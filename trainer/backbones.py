@@ -69,7 +69,7 @@ def build_backbone(backbone: str, classes: int, size: int, pretrained: bool) -> 
         config = timm.models.get_pretrained_cfg(name)
         if config and config.fixed_input_size and config.input_size[-1] != size:
             options["img_size"] = size
-        if size <= 32 and timm.is_model_in_modules(name, ["resnet"]):
+        if size <= 32 and timm.models.is_model_in_modules(name, ["resnet"]):
             options["output_stride"] = 16 if size > 16 else 8  # Or the last map is one position.
         network: Any = timm.create_model(name, pretrained=pretrained, **options)
         # Also with 1,000 classes, where timm would keep ImageNet's head.

@@ -125,10 +125,8 @@ def _load_backbone_weights(model: Classifier, path: Path) -> None:
     head = {id(parameter) for parameter in model.head_parameters()}
     wanted = [k for k, v in own.items() if id(v) not in head and "num_batches_tracked" not in k]
     try:
-        if path.suffix.lower() == ".safetensors":
-            state = load_file(path)
-        else:
-            state = torch.load(path, map_location="cpu", weights_only=True)
+        safe = path.suffix.lower() == ".safetensors"
+        state: Any = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
         state = state.get("state_dict", state)
         state = {key.removeprefix("module."): value for key, value in state.items()}
         model.network.load_state_dict({key: state[key] for key in wanted}, strict=False)
@@ -140,9 +138,10 @@ def _load_backbone_weights(model: Classifier, path: Path) -> None:
         RuntimeError,
         AttributeError,
     ) as error:
+        lacks = f": it lacks {error}" if isinstance(error, KeyError) else ""
         raise ScumbleError(
-            f"{path} is not a plain state dict of {model.card.backbone} ({type(error).__name__}: "
-            f"{str(error)[:120]}). Name its architecture with --backbone."
+            f"{path} is not a plain state dict of {model.card.backbone}{lacks}. Name its "
+            "architecture with --backbone."
         ) from error
 
 

@@ -68,7 +68,7 @@ def export_onnx(run: str | Path, out: str | Path | None = None) -> dict[str, Any
     if not difference <= TOLERANCE:
         raise ScumbleError(
             f"onnxruntime's probabilities differ from torch's by {difference:.2g}, so nothing was "
-            f"written. Upgrade onnxruntime and onnxscript, or use a backbone other than {card.backbone}."
+            "written. Upgrade onnxruntime and onnxscript, or use another backbone."
         )
     path = (
         Path(out) if out else (Path(run) if Path(run).is_dir() else Path(run).parent) / "model.onnx"
@@ -83,7 +83,12 @@ def _resize_first(proto: Any, size: int) -> None:
 
     graph = proto.graph
     graph.initializer.append(helper.make_tensor("side", TensorProto.INT64, [2], [size, size]))
-    resize = {"mode": "linear", "antialias": 1, "axes": [2, 3], "exclude_outside": 1}
+    resize: dict[str, Any] = {
+        "mode": "linear",
+        "antialias": 1,
+        "axes": [2, 3],
+        "exclude_outside": 1,
+    }
     nodes = [
         helper.make_node("Cast", ["images"], ["real"], to=TensorProto.FLOAT),
         helper.make_node("Transpose", ["real"], ["planes"], perm=[0, 3, 1, 2]),
@@ -94,5 +99,5 @@ def _resize_first(proto: Any, size: int) -> None:
     ]
     for node in reversed(nodes):
         graph.node.insert(0, node)
-    shape = ["batch", "height", "width", 3]
+    shape: list[str | int] = ["batch", "height", "width", 3]
     graph.input[0].CopyFrom(helper.make_tensor_value_info("images", TensorProto.UINT8, shape))

@@ -91,7 +91,7 @@ class Batches:
         return rng.permutation(order.reshape(-1, 2)).ravel()
 
     def partners(self, images: Indices) -> tuple[Indices, Mask]:
-        """The place in this batch of another image of each one's class, and whether there is one."""
+        """For each image, the place of another of its class, and whether the batch has one."""
         labels, ids = self._labels[images], self._ids[images]
         places = np.arange(len(images))
         eligible = (labels[:, None] == labels) & (ids[:, None] != ids)

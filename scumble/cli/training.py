@@ -68,7 +68,7 @@ def show_run(result: dict[str, Any]) -> None:
 @click.option(
     "--recipe",
     metavar="NAME|FILE",
-    help=f"scumble, erm, stylization, dream, domainbed or a TOML file.  [default: {DEFAULT_RECIPE}]",
+    help=f"scumble, erm, stylization, dream, domainbed or a file.  [default: {DEFAULT_RECIPE}]",
 )
 @click.option("--out", metavar="DIR", help="The run's folder.  [default: under runs/]")
 @click.option("--after", metavar="FILE", help="Go on from the `stylize --record` in this file.")
@@ -138,4 +138,23 @@ def onnx(run: str, **options: Any) -> dict[str, Any]:
     return scumble.export_onnx(run, **options)
 
 
-commands = [train, evaluate, predict, onnx]
+def show_demo(result: dict[str, Any]) -> None:
+    click.echo(
+        f"Accuracy on the unseen domain, {result['target']}:\n"
+        f"  plain training (erm):            {result['accuracy']['erm']:.1%}\n"
+        f"  copies and Dream (scumble):      {result['accuracy']['scumble']:.1%}\n"
+        f"Stylized images: {result['picture']}"
+    )
+
+
+@command(show_demo)
+@click.option("--out", metavar="DIR", help="[default: runs/demo]")
+@flags(Runtime, "device")
+def demo(**options: Any) -> dict[str, Any]:
+    """Run the whole job on generated images."""
+    from scumble.demo import demo
+
+    return demo(**options)
+
+
+commands = [demo, train, evaluate, predict, onnx]

@@ -1,0 +1,70 @@
+import csv
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+import scumble
+from tests.toy import cli_json
+
+
+@pytest.fixture
+def run(shared):
+    """Moved, and with no cache beside it."""
+    return shutil.copytree(shared / "run", "moved/run")
+
+
+def test_train_evaluate_and_predict_agree_on_every_file(run, shapes):
+    trained = json.loads(Path(run, "result.json").read_text())["targets"]["waves"]
+    [(name, evaluated)] = cli_json("evaluate", run, shapes)["targets"].items()
+    assert name == "waves"
+    for key in ("accuracy", "balanced_accuracy", "per_class", "confusion", "mistakes"):
+        for mistake in trained["mistakes"]:
+            mistake.pop("picture", None)
+        assert evaluated[key] == trained[key]
+    predicted = cli_json("predict", run, shapes / "waves")
+    answers = Counter((Path(row["path"]).parent.name, row["label"]) for row in predicted)
+    confusion = evaluated["confusion"]
+    assert answers == {(a, b): n for a, row in confusion.items() for b, n in row.items()}
+    alone = scumble.predict(run, predicted[7]["path"])
+    assert alone == [predicted[7] | {"confidence": pytest.approx(predicted[7]["confidence"], 1e-4)}]
+
+
+def test_balanced_accuracy_weighs_classes_alike(run, shapes):
+    for path in shapes.glob("waves/disc/[0123].png"):
+        path.unlink()
+    score = scumble.evaluate(run, shapes, domain="WAVES")["targets"]["waves"]
+    sizes = {"cross": 5, "disc": 1, "ring": 5, "triangle": 5}
+    assert score["balanced_accuracy"] == pytest.approx(sum(score["per_class"].values()) / 4)
+    right = sum(score["per_class"][name] * count for name, count in sizes.items())
+    assert score["accuracy"] == pytest.approx(right / 16)
+
+
+def test_predictions_name_unreadable_files_and_keep_names_as_text(run, shapes):
+    shutil.copy(shapes / "waves/disc/0.png", "=1+1.png")
+    Path("empty.png").touch()
+    rows = cli_json("predict", run, "=1+1.png", "empty.png", csv="out.csv")
+    assert [(row["path"], row["label"] is None) for row in rows] == [
+        ("=1+1.png", False),
+        ("empty.png", True),
+    ]
+    with open("out.csv", newline="") as file:
+        assert [row[0] for row in csv.reader(file)] == ["path", "'=1+1.png", "empty.png"]
+
+
+def test_the_onnx_file_alone_classifies_images_of_any_size_as_predict_does(run, shapes):
+    session = onnxruntime.InferenceSession(cli_json("onnx", run)["path"])
+    classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    for size in [(48, 48), (20, 31), (300, 170)]:
+        image = Image.open(shapes / "waves/ring/0.png").resize(size, Image.Resampling.NEAREST)
+        image.save("image.png")
+        [[probabilities]] = session.run(None, {"images": np.array(image)[None]})
+        [wanted] = scumble.predict(run, "image.png")
+        assert probabilities[classes.index(wanted["label"])] == pytest.approx(
+            wanted["confidence"], abs=5e-3
+        )

@@ -1,0 +1,233 @@
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import scumble
+from scumble.trainer import runner
+from scumble.trainer.classifier import new_classifier
+from scumble.trainer.learner import Learner, learning_rate
+from scumble.trainer.recipe import Recipe, load_recipe
+from tests.toy import LOOK, QUICK, cli, cli_json, load, refusal
+
+
+def train(dataset, out="run", **options):
+    return scumble.train(dataset, out=out, **{"target": "waves"} | QUICK | options)
+
+
+def weights(run):
+    return Path(run, "model.safetensors").read_bytes()
+
+
+def other_images(target):
+    for path in target.rglob("*.png"):
+        Image.open(path).rotate(45).save(path)
+
+
+def other_labels(target):
+    (target / "disc").rename(target / "swap")
+    (target / "ring").rename(target / "disc")
+    (target / "swap").rename(target / "ring")
+
+
+def other_classes(target):
+    (target / "cross").rename(target / "aardvark")
+    (target / "disc").rename(target / "Disc")
+    shutil.rmtree(target / "ring")
+
+
+@pytest.mark.parametrize("replace", [other_images, other_labels, other_classes])
+def test_replacing_the_target_leaves_the_selected_weights_bit_identical(shared, stylized, replace):
+    replace(stylized / "waves")
+    train(stylized)
+    assert weights("run") == weights(shared / "run")
+
+
+def test_the_seed_decides_the_weights_and_streaming_does_not(shared, stylized):
+    train(stylized, "streamed", resident_gb=0)
+    train(stylized, "reseeded", seed=1)
+    assert weights("streamed") == weights(shared / "run") != weights("reseeded")
+
+
+def test_a_relabelled_image_trains_with_its_new_label(stylized, monkeypatch):
+    for path in stylized.glob("grain/disc/*.png"):
+        Image.new("RGB", (32, 32), (250 + int(path.stem),) * 3).save(path)
+    seen, feed = set(), Learner._feed
+
+    def spy(self, *arguments):
+        for batch in feed(self, *arguments):
+            white = (batch.images.flatten(1).std(dim=1) < 0.3) & (
+                batch.images.mean((1, 2, 3)) > 0.9
+            )
+            seen.update(self.model.card.classes[label] for label in batch.labels[white])
+            yield batch
+
+    monkeypatch.setattr(Learner, "_feed", spy)
+    train(stylized, "before", recipe="erm", jitter=0)
+    assert seen == {"disc"}
+    seen.clear()
+    for path in stylized.glob("grain/disc/*.png"):
+        path.rename(stylized / f"grain/ring/was-{path.name}")
+    train(stylized, "after", recipe="erm", jitter=0)
+    assert seen == {"ring"}
+
+
+def test_the_target_is_scored_once_after_the_model_is_written(stylized, monkeypatch):
+    calls, score = [], runner.score_domain
+
+    def spy(model, dataset, domain, team):
+        calls.append((domain.name, Path("run/model.safetensors").exists()))
+        return score(model, dataset, domain, team)
+
+    monkeypatch.setattr(runner, "score_domain", spy)
+    first, again = train(stylized), train(stylized)
+    assert calls == [("waves", True)]
+    assert (first["resumed_from_epoch"], again["resumed_from_epoch"]) == (0, 2)
+    assert again["targets"]["waves"]["accuracy"] == first["targets"]["waves"]["accuracy"]
+
+
+def test_a_run_folder_records_how_it_was_made(shared):
+    result = json.loads((shared / "run/result.json").read_text())
+    files = {"settings.json", "metrics.json", "result.json", "model.safetensors", "mistakes"}
+    assert {path.name for path in (shared / "run").iterdir()} == files
+    assert result["sources"] == ["checks", "grain", "stripes"]
+    assert len(result["manifests"]) == 6
+    assert result["versions"]["torch"] == torch.__version__.partition("+")[0]
+    assert [epoch["epoch"] for epoch in result["history"]] == [1, 2]
+    assert 0.15 < result["stylized_fraction"] / result["settings"]["p"] / 2 < 0.85
+
+
+@pytest.mark.parametrize(("select", "best"), [("loss", min), ("accuracy", max)])
+def test_the_saved_model_is_the_epoch_with_the_best_source_validation(shapes, select, best):
+    result = train(shapes, recipe="erm", select=select, average=0, epochs=6, lr=0.05)
+    assert result[f"val_{select}"] == best(epoch[f"val_{select}"] for epoch in result["history"])
+    epochs = result["selected_epoch"]
+    train(shapes, "stopped", recipe="erm", select="last", average=0, epochs=epochs, lr=0.05)
+    assert weights("stopped") == weights("run")
+
+
+def test_training_learns(shapes):
+    options = {"recipe": "erm", "epochs": 12, "optimizer": "adam", "lr": 0.005, "jitter": 0}
+    assert train(shapes, **options)["val_accuracy"] > 0.6
+
+
+def test_the_average_is_the_mean_of_the_last_steps_weights(shapes):
+    options = {"recipe": "erm", "select": "last", "epoch_steps": 1, "freeze_bn": True, "lr": 0.1}
+    for epochs in (3, 4):
+        train(shapes, f"step{epochs}", epochs=epochs, average=0, **options)
+    train(shapes, epochs=4, average=0.5, **options)
+    third, fourth, mean = (load_file(f"{r}/model.safetensors") for r in ("step3", "step4", "run"))
+    assert not torch.allclose(third["fc.weight"], fourth["fc.weight"])
+    torch.testing.assert_close(mean["fc.weight"], (third["fc.weight"] + fourth["fc.weight"]) / 2)
+
+
+def test_head_epochs_leave_the_weights_of_a_local_file_alone(shared, stylized):
+    start = shared / "run/model.safetensors"
+    result = train(stylized, weights=start, head_epochs=2, copy_consistency=1, tensorboard=True)
+    before, after = load_file(start), load_file("run/model.safetensors")
+    assert torch.equal(before["conv1.0.weight"], after["conv1.0.weight"])
+    assert not torch.equal(before["fc.weight"], after["fc.weight"])
+    assert result["weights"] == str(start)
+    assert list(Path("run/tensorboard").glob("events.*"))
+
+
+def test_by_default_every_domain_is_the_target_in_turn(shared, stylized):
+    printed = cli("train", stylized, out="all", **QUICK).stdout
+    result = json.loads(Path("all/result.json").read_text())
+    assert list(result["targets"]) == ["checks", "grain", "stripes", "waves"]
+    assert f"{result['mean_accuracy']:.1%}" in printed
+    assert weights("all/waves") == weights(shared / "run")
+    assert "other results" in refusal("train", stylized, out="all", target="waves", **QUICK)
+
+
+def test_missing_copies_give_a_command_that_works_and_one_source_means_intra(stylized):
+    options = QUICK | {"sources": "Grain", "cache": "a cache"}
+    shutil.move("cache", "a cache")
+    message = refusal("train", stylized, **options)
+    assert "checks styled as grain" in message
+    assert len(list(Path("a cache/pairs").iterdir())) == 12
+    [line] = [line for line in message.splitlines() if line.startswith("  scumble stylize")]
+    assert cli(*shlex.split(line)[1:]).exit_code == 0
+    result = cli_json("train", stylized, **options)
+    assert result["settings"]["mode"] == "intra"
+    assert list(result["targets"]) == ["checks", "stripes", "waves"]
+
+
+def test_style_sources_restrict_the_pairs(stylized):
+    result = train(stylized, style_sources="grain", p=1, dream=False)
+    assert len(result["manifests"]) == 2
+    assert result["stylized_fraction"] == pytest.approx(2 / 3)
+
+
+def test_a_targets_unknown_classes_count_as_wrong_and_its_repeats_are_reported(shapes):
+    (shapes / "waves/cross").rename(shapes / "waves/star")
+    shutil.copy(shapes / "grain/disc/0.png", shapes / "waves/disc/again.png")
+    result = train(shapes, recipe="erm")
+    target = result["targets"]["waves"]
+    assert "star" not in result["classes"]
+    assert (target["unknown_classes"], target["per_class"]["star"]) == ({"star": 5}, 0)
+    assert (target["images"], target["also_in_sources"]) == (21, 1)
+
+
+def test_domainbed_scores_four_fifths_of_the_target(shapes):
+    options = {"backbone": "test_resnet", "epoch_steps": 2, "max_steps": 3, "batch_size": 6}
+    result = train(shapes, recipe="domainbed", **options)
+    assert (result["targets"]["waves"]["images"], result["val_images"]) == (16, 12)
+    assert [epoch["drawn"] for epoch in result["history"]] == [12, 6]
+    assert scumble.evaluate("run", shapes)["targets"]["waves"]["images"] == 16
+
+
+def test_oracle_selection_is_starred(shapes):
+    options = QUICK | {"recipe": "erm", "select": "oracle", "target": "waves", "average": 0}
+    assert "%*" in cli("train", shapes, out="run", **options).stdout
+    assert "%*" in cli("evaluate", "run", shapes).stdout
+    result = json.loads(Path("run/result.json").read_text())
+    best = max(epoch["oracle_accuracy"] for epoch in result["history"])
+    assert result["targets"]["waves"]["accuracy"] == best
+
+
+def test_training_on_every_domain_gives_a_model_and_no_score(stylized):
+    result = train(stylized, target=None, sources="all")
+    assert result["targets"] == {}
+    assert result["train_images"] == sum(d.train.sum() for d in load(stylized).domains)
+    assert len(scumble.predict("run", stylized)) == 80
+
+
+@pytest.mark.parametrize(
+    ("backbone", "size"), [("resnet18", 32), ("resnet50", 16), ("test_vit", 48), ("alexnet", 96)]
+)
+def test_backbones_dream(backbone, size):
+    model = new_classifier(Recipe(backbone=backbone, size=size, pretrained=False), ["a", "b"])
+    images = model.normalise(torch.rand(2, 3, size, size))
+    features, logits = model.features_and_logits(images)
+    torch.testing.assert_close(logits, model(images))
+    assert backbone != "test_vit" or features.shape[1] == 9  # Patches, without the class token.
+    dreams = scumble.stylized_dream(model.features, images, images.flip(0))
+    assert 0 < (dreams - images).abs().mean() < 1
+
+
+def test_erm_is_the_default_recipe_with_both_methods_off():
+    assert load_recipe("erm", {}) == load_recipe("scumble", {"p": 0, "dream": False})
+
+
+def test_the_stylization_recipe_drops_its_rate_at_epoch_60():
+    recipe = load_recipe("stylization", {})
+    rates = [learning_rate(recipe, epoch / 80) for epoch in (0, 59, 60, 79)]
+    assert np.allclose(rates, [1e-3, 1e-3, 1e-4, 1e-4])
+
+
+def test_train_goes_on_from_the_last_stylize_unless_told_otherwise(stylized):
+    options = {key: value for key, value in QUICK.items() if key not in LOOK} | {"after": "last"}
+    assert "Name a dataset" in refusal("train", **options)
+    cli_json("stylize", stylized, mode="inter", record="last", **LOOK)
+    result = cli("train", "--json", target="waves", **options)
+    assert "--stylizer small" in result.stderr
+    assert json.loads(result.stdout)["settings"]["size"] == 48
+    assert "--mode intra" in refusal("train", sources="grain", **options)
+    assert "--size 40" in refusal("train", size=40, **options)
