@@ -1,0 +1,61 @@
+"""What makes a stylized picture good, measured by the encoder of `base`."""
+
+from itertools import islice
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from scumble.pipeline.fit_options import FitConfig
+from scumble.pipeline.network import Stylizer, adain, channel_stats
+from scumble.pipeline.weights import load_stylizer
+
+RANGE_WEIGHT = 20
+RECONSTRUCTED_SHARE = 1 / 8
+
+
+class Loss:
+    def __init__(self, network: Stylizer, config: FitConfig, device: torch.device) -> None:
+        self._network, self._config = network, config
+        self._judge = load_stylizer("base").to(device)
+        self._teacher = load_stylizer(config.teacher).to(device) if config.teacher else None
+        ours, its = list(network.encoder.parameters()), list(self._judge.encoder.parameters())
+        self._same_encoder = len(ours) == len(its) and all(map(torch.equal, ours, its))
+
+    def terms(self, contents: Tensor, styles: Tensor, step: int) -> dict[str, Tensor]:
+        """Each weighted term, for images (B, 3, H, W)."""
+        config, judge = self._config, self._judge
+        # Counted across steps, so that batches of fewer than eight keep the share.
+        before, after = (int(len(contents) * at * RECONSTRUCTED_SHARE) for at in (step, step + 1))
+        own = after - before
+        styles = torch.cat([contents[:own], styles[own:]])
+        with torch.no_grad():
+            *_, structure, features = judge.scales(contents)
+            wanted = [channel_stats(scale) for scale in judge.scales(styles)]
+            target = adain(features, wanted[-1])
+        if self._same_encoder:
+            images = self._network.decode(target)[..., : config.crop, : config.crop].float()
+        else:
+            images = self._network(contents, styles).float()
+        scales = list(judge.scales(images))
+
+        # Twice the mean over both statistics is the means' error plus the deviations'.
+        style = [2 * F.mse_loss(channel_stats(s), w) for s, w in zip(scales, wanted, strict=True)]
+        misses = (images[:own] - contents[:own]).abs()
+        terms = {
+            "content": F.mse_loss(scales[-1].float(), target.float()),
+            "style": config.style_weight * torch.stack(style).sum(),
+            "reconstruction": config.reconstruction_weight * misses.sum() / max(misses.numel(), 1),
+            "range": RANGE_WEIGHT * (images - images.clamp(0, 1)).abs().mean(),
+        }
+        if config.structure_weight:
+            plain = (F.instance_norm(scale.float()) for scale in (scales[2], structure))
+            terms["structure"] = config.structure_weight * F.mse_loss(*plain)
+        if self._teacher:
+            with torch.no_grad():
+                lesson = self._teacher(contents, styles).float().clamp(0, 1)
+                detail = next(islice(judge.scales(lesson), 1, None))
+            # Pixels alone would reward a blur, so relu2_1 counts too.
+            distance = F.l1_loss(images, lesson) + F.l1_loss(scales[1].float(), detail.float())
+            terms["teacher"] = config.teacher_weight * distance
+        return terms
