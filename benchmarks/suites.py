@@ -48,7 +48,8 @@ def stylize(bench: Bench) -> None:
         first, second = (bench.options(compile=True) for _ in range(2))
         script = (
             f"import json, scumble, torch; from pathlib import PosixPath;"
-            f"scumble.stylize({dataset!r}, **{first}); r = scumble.stylize({dataset!r}, **{second});"
+            f"scumble.stylize({dataset!r}, **{first});"
+            f"r = scumble.stylize({dataset!r}, **{second});"
             f"print(json.dumps([r['rendered'] / r['seconds'], {GPU_MEMORY}]))"
         )
         rate, gigabytes = (timing := python("-c", script)).json

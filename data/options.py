@@ -19,8 +19,16 @@ LARGEST = 1e12
 MAX_SEED = 2**32 - 1
 
 
-def option(default: T, help: str, low: float = -math.inf, high: float = math.inf) -> T:
-    return field(default=default, metadata={"help": help, "low": low, "high": high})
+def option(
+    default: T,
+    help: str,
+    low: float = -math.inf,
+    high: float = math.inf,
+    choices: tuple[str, ...] = (),
+) -> T:
+    """A dataclass field. Its choices may also come from a Literal annotation."""
+    metadata = {"help": help, "low": low, "high": high, "choices": choices}
+    return field(default=default, metadata=metadata)
 
 
 def flag_for(name: str) -> str:
@@ -83,11 +91,10 @@ class Options:
             hint = hints[entry.name]
             if get_origin(hint) in (Union, UnionType):
                 [hint] = set(get_args(hint)) - {NoneType}
-            choices = get_args(hint) if get_origin(hint) is Literal else ()
-            kind = str if choices else hint
-            specs[entry.name] = OptionSpec(
-                entry.name, kind, choices, entry.default, **entry.metadata
-            )
+            details = {"name": entry.name, "kind": hint, "default": entry.default, **entry.metadata}
+            if get_origin(hint) is Literal:
+                details |= {"kind": str, "choices": get_args(hint)}
+            specs[entry.name] = OptionSpec(**details)
         return specs
 
     @classmethod

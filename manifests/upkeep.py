@@ -92,6 +92,8 @@ def remove_everything(cache: Cache) -> list[str]:
         for folder in cache.folders(section):
             if len(folder.name) == 32:  # Only ours, should --cache name some other folder.
                 _remove_folder(folder)
+    for path in cache.folder("index").glob("*.index"):
+        path.unlink(missing_ok=True)
     return keys
 
 

@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 from scumble import consistency_loss, stylized_dream
 from scumble.trainer.classifier import new_classifier
-from scumble.trainer.consistency import DIVERGENCES
 from scumble.trainer.recipe import Recipe
 from scumble.trainer.step import Batch, Objective
 
@@ -108,10 +107,6 @@ def test_each_variant_of_the_dream_gives_its_own_loss():
         losses.add(Objective(model, recipe).loss(batch).item())
         assert model.training
     assert len(losses) == 6
-
-
-def test_the_recipe_offers_every_divergence():
-    assert set(Recipe.specs()["consistency"].choices) == {*DIVERGENCES, "ce"}
 
 
 @given(st.integers(0, 1000), st.floats(0.5, 20))

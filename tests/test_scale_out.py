@@ -74,7 +74,7 @@ def fit_and_save(learner, folder, *rest):
 
 runner.fit = fit_and_save
 scoring.scoring_batch_size = lambda model: 3
-scoring.log_probabilities = lambda model, pixels: scored.append(len(pixels)) or answer(model, pixels)
+scoring.log_probabilities = lambda model, batch: scored.append(len(batch)) or answer(model, batch)
 for out, options in json.loads(sys.argv[1]).items():
     scumble.train("shapes", out=out, **options)
 open(f"scored-{rank}", "w").write(str(sum(scored)))

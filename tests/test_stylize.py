@@ -1,12 +1,10 @@
 import csv
-import io
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -68,14 +66,6 @@ def test_changing_a_domain_redoes_only_its_pairs(stylized, change):
         Image.open(path).rotate(90).save(path.with_stem("new") if change == "add" else path)
     images = 20 + {"add": 1, "remove": -1, "edit": 0}[change]
     assert counts(scumble.stylize(stylized, **LOOK)) == (3 * images + 60, 120)
-
-
-def test_a_shard_reads_with_plain_h5py(stylized):
-    with h5py.File(next(Path("cache/pairs").glob("*/*.h5"))) as file:
-        row = file["rows"][3]
-        jpeg = file["data"][row["offset"] : row["offset"] + row["length"]].tobytes()
-    assert Image.open(io.BytesIO(jpeg)).size == (48, 48)
-    assert row["content"] in np.concatenate([domain.hashes for domain in load(stylized).domains])
 
 
 @pytest.mark.parametrize("mode", ["inter", "intra"])

@@ -1,10 +1,13 @@
 """How far the prediction on a changed image is from the prediction on the clean one."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+if TYPE_CHECKING:  # Recipes take their choices from here, and must load without torch.
+    from torch import Tensor
 
 
 def _kl(log_p: Tensor, log_q: Tensor) -> Tensor:
@@ -12,7 +15,7 @@ def _kl(log_p: Tensor, log_q: Tensor) -> Tensor:
 
 
 def _js(log_p: Tensor, log_q: Tensor) -> Tensor:
-    log_mixture = torch.logaddexp(log_p, log_q) - math.log(2)
+    log_mixture = log_p.logaddexp(log_q) - math.log(2)
     return (_kl(log_p, log_mixture) + _kl(log_q, log_mixture)) / 2
 
 
@@ -28,8 +31,8 @@ def divergences(clean: Tensor, dreamed: Tensor, kind: str, temperature: float) -
     """Map two batches of logits (B, classes) to one divergence for each image."""
     if kind not in DIVERGENCES:
         raise ValueError(f"kind is {kind!r}, but must be one of {', '.join(DIVERGENCES)}.")
-    dtype = torch.promote_types(clean.dtype, torch.float32)
-    log_p, log_q = ((logits.to(dtype) / temperature).log_softmax(1) for logits in (clean, dreamed))
+    precise = (logits.float() if logits.itemsize < 4 else logits for logits in (clean, dreamed))
+    log_p, log_q = ((logits / temperature).log_softmax(1) for logits in precise)
     return DIVERGENCES[kind](log_p, log_q)
 
 

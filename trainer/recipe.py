@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from scumble.data.options import MAX_SEED, Options, Runtime, StylizeConfig, option
 from scumble.manifests.errors import ScumbleError
+from scumble.trainer.consistency import DIVERGENCES
 
 DEFAULT_RECIPE = "scumble"
 
@@ -30,8 +31,10 @@ class DreamConfig(Options):
     dream_iterations: int = option(1, "Steps of gradient ascent.", 1, 1000)
     dream_per_image: bool = option(False, "Standardise each image's gradient, not the batch's.")
     dream_eval: bool = option(False, "Find the dream with running batch-norm statistics.")
-    consistency: Literal["kl", "reverse-kl", "js", "mse", "ce"] = option(
-        "kl", "The loss on a dream. ce is cross-entropy with the label, so no consistency."
+    consistency: str = option(
+        "kl",
+        "The loss on a dream. ce is cross-entropy with the label, so no consistency.",
+        choices=(*DIVERGENCES, "ce"),
     )
     consistency_weight: float = option(1.0, "Weight of the loss on dreams.", 0)
     temperature: float = option(10.0, "Divides the logits in the consistency loss.", 0.01)
