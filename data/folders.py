@@ -145,7 +145,7 @@ def _recognise(name: str, places: list[Place], strays: list[Place]) -> str:
     elif not any(below.values()):
         return "classes"
     elif not all(below.values()) or _usual_depth(places) < 2:
-        shallow = min(places, key=lambda place: bool(below[spelling_key(place.levels[0])]))
+        shallow = min(places, key=lambda place: len(place.levels))
         deep = max(places, key=lambda place: len(place.levels))
         doubt = f"{deep.folder.paths()[0]} lies deeper than {shallow.folder.paths()[0]}"
     elif len(below) > 1 and not shared:

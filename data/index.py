@@ -3,6 +3,7 @@
 import io
 import json
 import time
+from array import array
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
@@ -71,7 +72,7 @@ def index_images(
 ) -> tuple[Hashes, dict[int, str]]:
     """The content hash of each image, and the reason for each row that has none."""
     path = cache / "index" / f"{digest(_encode(f'{VERSION} {source}'))}.index"
-    fingerprint = digest(_encode("\0".join(locations))) + digest(np.array(stamps).tobytes())
+    fingerprint = digest(_encode("\0".join(locations))) + digest(array("q", stamps).tobytes())
     index = _Index.read(path)
     unsaved = index.fingerprint != fingerprint
     if unsaved:

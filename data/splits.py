@@ -29,8 +29,10 @@ def stratified_holdout(hashes: Hashes, labels: Indices, groups: Sequence[str], s
     """
     if not len(hashes):
         return np.zeros(0, bool)
-    numbers = _join_groups(seeded_numbers(hashes, seed, "split"), groups)
-    _, units, sizes = np.unique(numbers, return_inverse=True, return_counts=True)
+    numbers = seeded_numbers(hashes, seed, "split")
+    _, units, sizes = np.unique(
+        _join_groups(numbers, groups), return_inverse=True, return_counts=True
+    )
     # One entry for each class in each unit, ordered by unit.
     span = int(labels.max()) + 1
     entries, counts = np.unique(units * span + labels, return_counts=True)
@@ -54,12 +56,12 @@ def stratified_holdout(hashes: Hashes, labels: Indices, groups: Sequence[str], s
     def take_smallest(candidates: Indices) -> None:
         any(map(take, candidates[np.argsort(sizes[candidates], kind="stable")].tolist()))
 
-    by_label = np.argsort(entry_labels, kind="stable")
+    # NumPy sorts narrow integers by radix, several times faster.
+    by_label = np.argsort(entry_labels.astype(np.min_scalar_type(span)), kind="stable")
     classes = np.split(by_label, np.flatnonzero(np.diff(entry_labels[by_label])) + 1)
     # Units may span classes, so the order matters: rare classes first, then by content.
-    contents = seeded_numbers(hashes, seed, "class order")
     smallest = np.full(span, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(smallest, labels, contents)
+    np.minimum.at(smallest, labels, numbers)
     for own in sorted(classes, key=lambda e: (totals[label_of[e[0]]], smallest[label_of[e[0]]])):
         label = label_of[own[0]]
         wanted = int(totals[label] * VALIDATION_SHARE + 0.5)

@@ -3,9 +3,10 @@
 import os
 import zipfile
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from operator import attrgetter
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 from scumble.data.locations import zip_location
 from scumble.manifests.errors import ScumbleError
@@ -15,8 +16,7 @@ IMAGE_SUFFIXES = (
     *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm"),
     *(".heic", ".heif", ".jxl"),  # Not decoded, but better reported than overlooked.
 )
-CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"}
-CLUTTER.add("System Volume Information")
+CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 Parts = tuple[str, ...]
 
@@ -26,9 +26,9 @@ class Folder:
     """The images directly in one folder, by name."""
 
     parts: Parts
-    names: list[str] = field(default_factory=list)
-    locations: list[str] = field(default_factory=list)
-    stamps: list[int] = field(default_factory=list)
+    names: list[str]
+    locations: list[str]
+    stamps: list[int]
 
     def paths(self) -> list[str]:
         prefix = "".join(part + "/" for part in self.parts)
@@ -75,45 +75,46 @@ def walk(root: Path) -> Tree:
     return tree
 
 
-def _is_clutter(name: str) -> bool:
-    return name[0] == "." or name in CLUTTER
+def _without_clutter(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name[0] != "." and name not in CLUTTER]
 
 
 def _walk_folder(path: str, parts: Parts, above: frozenset[tuple[int, int]], tree: Tree) -> None:
-    status = os.stat(path)
-    identity = (status.st_dev, status.st_ino)
+    own = os.stat(path)
+    identity = (own.st_dev, own.st_ino)
     if identity in above:  # A link back to a parent.
         return
-    folder, subfolders = Folder(parts), []
-    with os.scandir(path) as entries:
-        ordered = sorted(entries, key=attrgetter("name"))
-    for entry in ordered:
-        name = entry.name
-        if _is_clutter(name):
-            continue
-        is_image = name.lower().endswith(IMAGE_SUFFIXES)
-        try:
-            if entry.is_dir():
-                subfolders.append(entry)
-                continue
-            version = stamp(entry.stat()) if is_image or entry.is_symlink() else 0
-            if not entry.is_file():  # Opening a pipe would hang.
-                continue
-        except OSError:
-            version = 0  # An image is kept, so that reading it gives the reason to skip it.
-            if not is_image:
-                tree.notes.append(f"{'/'.join((*parts, name))} is a broken link.")
-                continue
-        if is_image:
-            folder.names.append(name)
-            folder.locations.append(entry.path)
-            folder.stamps.append(version)
+    prefix = os.path.join(path, "")
+    names = sorted(_without_clutter(os.listdir(path)))
+    images, stamps, subfolders = [], [], []
+    for name, status in zip(names, _statuses(prefix, names), strict=True):
+        if status is not None and not S_ISREG(status.st_mode):  # Opening a pipe would hang.
+            subfolders += [name] * S_ISDIR(status.st_mode)
+        elif name.lower().endswith(IMAGE_SUFFIXES):
+            images.append(name)
+            stamps.append(stamp(status) if status else 0)  # Reading it will give the reason.
+        elif status:
+            tree.others[*parts, name] = prefix + name
         else:
-            tree.others[*parts, name] = entry.path
-    if folder.names:
-        tree.folders.append(folder)
-    for entry in subfolders:
-        _walk_folder(entry.path, (*parts, entry.name), above | {identity}, tree)
+            tree.notes.append(f"{'/'.join((*parts, name))} is a broken link or out of reach.")
+    if images:
+        tree.folders.append(Folder(parts, images, [prefix + name for name in images], stamps))
+    for name in subfolders:
+        _walk_folder(prefix + name, (*parts, name), above | {identity}, tree)
+
+
+def _statuses(prefix: str, names: list[str]) -> Iterator[os.stat_result | None]:
+    """Stat through the open folder where the system can, which saves it looking up each path."""
+    folder = os.open(prefix, os.O_RDONLY) if os.stat in os.supports_dir_fd else None
+    try:
+        for name in names:
+            try:
+                yield os.stat(prefix + name if folder is None else name, dir_fd=folder)
+            except OSError:
+                yield None
+    finally:
+        if folder is not None:
+            os.close(folder)
 
 
 def _walk_zip(path: str, tree: Tree) -> None:
@@ -127,7 +128,7 @@ def _walk_zip(path: str, tree: Tree) -> None:
         ) from error
     contents = defaultdict(list)
     for parts, member in sorted(members.items()):
-        if not parts or any(map(_is_clutter, parts)):
+        if not parts or len(_without_clutter(parts)) < len(parts):
             continue
         if member.flag_bits & 1:
             raise ScumbleError(f"{path} has a password. Unzip it and name the folder.")

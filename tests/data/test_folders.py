@@ -84,7 +84,7 @@ def test_links_are_followed_but_not_in_circles(root, tmp_path):
     dataset = load(root)
     assert labelled(dataset) == by_folders(PLAIN)
     assert [skipped.path for skipped in dataset.skipped] == ["x/a/gone.png"]
-    assert dataset.notes == ["z is a broken link."]
+    assert dataset.notes == ["z is a broken link or out of reach."]
 
 
 def test_unreadable_files_are_skipped_named_and_counted(root):
