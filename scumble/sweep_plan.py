@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 from scumble.data.dataset import Dataset, Domain, Skipped
 from scumble.data.options import DataOptions
@@ -87,10 +86,9 @@ def _recipe(point: Point) -> Recipe:
             'The sweep names no dataset. Add --dataset, or a line such as dataset = "pacs".'
         )
     for name in ("dataset", "recipe", *ROLES):
-        value: Any = point.get(name, "")
-        kind = str if name in ROLES else str | Path
-        parts = value if name in ROLES and isinstance(value, list | tuple) else [value]
-        if value is not None and not all(isinstance(part, kind) for part in parts):
+        value, is_role = point.get(name, ""), name in ROLES
+        parts = value if is_role and isinstance(value, list | tuple | None) else [value]
+        if not all(isinstance(part, str if is_role else str | Path) for part in parts or ()):
             raise ScumbleError(f"{name} is {value!r}, but it must be a name. Put it in quotes.")
     fields = {k: v for k, v in point.items() if k not in ("dataset", "recipe", *ROLES)}
     recipe = load_recipe(point.get("recipe", DEFAULT_RECIPE), fields)

@@ -269,6 +269,13 @@ def test_the_page_holds_a_real_runs_curves_confusion_and_pictures(shared):
     assert [base64.b64decode(source.partition(",")[2]) for source in page.sources] == pictures != []
 
 
+def test_of_hundreds_of_classes_the_page_shows_the_worst(write):
+    confusion = {f"c{at}": {f"c{at}": at, "c344": 1} for at in range(344)}
+    edit(write(0.5), lambda run: run["targets"]["sketch"].update(confusion=confusion))
+    report(out="page.html")
+    assert confusion.keys() & Page("page.html").texts == {f"c{at}" for at in range(12)}
+
+
 def test_a_run_cannot_make_the_report_read_outside_its_folder(shared, write):
     path, outside = write(0.5), Path("private").resolve()
     shutil.copytree(shared / "run", outside)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import scumble
 from scumble.data.demo import generate
+from scumble.data.workers import run_in_lanes
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
 from scumble.sweep_grid import SHIPPED, expand, read_grid
@@ -178,11 +179,17 @@ def test_a_failed_run_is_reported_and_the_rest_go_on(error, tiny, monkeypatch):
     assert statuses(sweep(**tiny, recipe="erm", seed=[0, 1])) == ["trained", "skipped"]
 
 
-def test_two_devices_share_the_runs(tiny, capfd):
-    result = sweep(**tiny | {"device": "cpu,cpu"}, recipe="erm", seed=[0, 1, 2])
-    assert statuses(result) == ["trained"] * 3
-    said = capfd.readouterr().err
-    assert "on cpu, cpu" in said
+def test_two_devices_share_an_alternating_grid_evenly(tiny, monkeypatch):
+    dealt = []
+
+    def watched(work, queues, devices):
+        dealt.extend(sorted(run.experiment.recipe.dream for run in queue) for queue in queues)
+        return run_in_lanes(work, queues, devices)
+
+    monkeypatch.setattr("scumble.sweep_run.run_in_lanes", watched)
+    result = sweep(**tiny | {"device": "cpu,cpu"}, p=0, seed=[0, 1], dream=[False, True])
+    assert statuses(result) == ["trained"] * 4
+    assert [sum(queue) for queue in dealt] == [1, 1]
     assert all(Path(run["run"], "model.safetensors").exists() for run in result["runs"])
 
 

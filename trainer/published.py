@@ -121,7 +121,7 @@ def _entry(paper: dict[str, Any], table: dict[str, Any], row: dict[str, Any]) ->
     else:
         by_target = dict(zip(fields.pop("targets", domains), figures, strict=False))
         tasks = {(tuple(sorted(set(domains) - {t})), t): by_target.get(t) for t in domains}
-    cited = f'"{paper["title"]}", Table {fields.pop("number")}'
+    cited = f"{paper['title']}, Table {fields.pop('number')}"
     mean, shares = fields.pop("mean", None), tuple(fields.pop("shares", (1, 1)))
     styles = fields.pop("style_sources", "")
     recipe = load_recipe(fields.pop("recipe"), {"mode": "none", "paintings": "any"} | fields)

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
-from scumble.trainer.comparison import Document
+from scumble.trainer.comparison import LEAVE_ONE_OUT, Document
 from scumble.trainer.report_text import LEGEND, Sheet, as_sheet, figure, gain, printable
 from scumble.trainer.results import Mistake, Score
 
+KEY = "In the curves, each colour is a seed, and a dot marks the epoch that was kept."
 CLASSES_SHOWN = 12
 MISTAKES_SHOWN = 12
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 300, 190, 38, 290, 10, 165
@@ -18,13 +19,13 @@ WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 300, 190, 38, 290, 10, 165
 
 def as_html(report: Document, scores: Sequence[Score]) -> bytes:
     by_file = {(str(score.file), score.target): score for score in scores}
-    main = _tag("main", _tag("h1", "scumble report"), _tag("p", LEGEND, class_="aside"))
+    main = _tag("main", _tag("h1", "scumble report"), _tag("p", LEGEND, " ", KEY, class_="aside"))
     for table in report["tables"]:
         sheet = as_sheet(table)
         section = _tag("section", _tag("h2", sheet.title), _tag("p", sheet.caption, class_="aside"))
         section.extend([_table(sheet), *(_tag("p", note, class_="aside") for note in sheet.notes)])
         for row in table["rows"]:
-            if row["sources"] or "source" not in sheet.header[: sheet.labels]:
+            if row["sources"] or table["setting"] == LEAVE_ONE_OUT:  # Not a matrix's mean.
                 section.append(_details(row, by_file))
         main.append(section)
     main.extend(_tag("p", note, class_="aside") for note in report["notes"])
@@ -71,7 +72,7 @@ def _details(row: Document, by_file: dict[tuple[str, str], Score]) -> Element:
 
 
 def _curves(scores: Sequence[Score], title: str, *names: str) -> Iterator[Element]:
-    """A line for each run and name. A dot marks the epoch that was kept."""
+    """A line for each run and name."""
     lines = [
         (
             score,
@@ -154,5 +155,6 @@ def _mistakes(scores: Sequence[Score]) -> Iterator[Element]:
         if jpeg := score.thumbnail(mistake):
             picture = _tag("img", alt=mistake.path)
             picture.set("src", f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}")
-        answer = _tag("span", f"as {mistake.predicted} {mistake.confidence:.0%}")
-        yield _tag("figure", picture, _tag("figcaption", mistake.label, answer), title=mistake.path)
+        caption = _tag("figcaption", mistake.label, _tag("span", f"as {mistake.predicted}"))
+        confidence = _tag("small", f"{mistake.confidence:.0%}")
+        yield _tag("figure", picture, confidence, caption, title=mistake.path)

@@ -104,9 +104,8 @@ def _caption(table: Document) -> str:
 
 
 def _citation(published: Document) -> str:
-    if published["comparable"]:
-        return f"{published['source']}."
-    return f"{published['source']}. Our runs are reduced or changed: {', '.join(published['differences'])}."
+    source, differences = published["source"], ", ".join(published["differences"])
+    return f"{source}." + f" Our runs are reduced or changed: {differences}." * bool(differences)
 
 
 def _published(cell: Document | None, oracle: bool, comparable: bool) -> str:
