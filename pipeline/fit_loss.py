@@ -49,8 +49,8 @@ class Loss:
             "range": RANGE_WEIGHT * (images - images.clamp(0, 1)).abs().mean(),
         }
         if config.structure_weight:
-            plain = (F.instance_norm(scale.float()) for scale in (scales[2], structure))
-            terms["structure"] = config.structure_weight * F.mse_loss(*plain)
+            ours, theirs = (F.instance_norm(scale.float()) for scale in (scales[2], structure))
+            terms["structure"] = config.structure_weight * F.mse_loss(ours, theirs)
         if self._teacher:
             with torch.no_grad():
                 lesson = self._teacher(contents, styles).float().clamp(0, 1)

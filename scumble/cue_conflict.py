@@ -10,6 +10,7 @@ from scumble.data.load import load_dataset
 from scumble.data.locator import Locator
 from scumble.data.options import DataOptions, Runtime, flag_for
 from scumble.data.pairs import tell
+from scumble.data.progress import say
 from scumble.data.sheet import picture_path
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
@@ -19,7 +20,7 @@ from scumble.pipeline.conflict_set import read_conflict_set
 from scumble.trainer.bias_plot import plot_bias
 from scumble.trainer.classifier import Classifier, load_classifier
 from scumble.trainer.run_names import short_names
-from scumble.trainer.shape_bias import agreed_images, measure
+from scumble.trainer.shape_bias import FOLDS, agreed_images, measure
 
 
 def bias(
@@ -63,6 +64,8 @@ def bias(
 
     found = read_conflict_set(conflicts, cache)
     tell([], found.dataset.skipped)
+    if len(found.members) < FOLDS * len(found.dataset.classes):
+        say(f"With fewer than {FOLDS} images a class, the probes' accuracies mean little.")
     result |= {
         "images": len(found.members),
         "classes": found.dataset.classes,

@@ -43,9 +43,10 @@ def plot_bias(path: Path, result: dict[str, Any]) -> None:
         right.set_title("Linear probes, five folds", loc="left")
         right.set_xlabel("held-out accuracy")
         names = [_label(name) for name in models]
-        place = {"loc": "outside lower center", "ncols": min(len(names), 3), "frameon": False}
-        figure.legend(left.lines[: len(names)], names, **place)
-        figure.savefig(content, format="png", metadata=SIGNATURE)
+        figure.legend(left.lines, names, loc="outside lower center", ncols=3, frameon=False)
+        figure.savefig(
+            content, format="png", metadata=SIGNATURE, bbox_inches="tight", pad_inches=0.2
+        )
     publish(path, content.getvalue())
 
 
