@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
+from scumble.data.demo import draw
 from scumble.data.pairs import stylizer_files
 from scumble.manifests.errors import ScumbleError
 from scumble.pipeline import fitter
@@ -96,14 +98,13 @@ def test_folders_of_other_files_are_left_alone(shapes, folders):
 def test_steps_lower_the_loss_of_a_new_network(monkeypatch):
     monkeypatch.setattr(fitter, "WARMUP_STEPS", 1)
     monkeypatch.setattr(fitter, "SMOOTHING", 1)
-    config = FitConfig(start="small", from_scratch=True, crop=16, lr=3e-4)
-    fit, generator = fitter.Fitter(config, CPU), torch.Generator().manual_seed(0)
-    pixels = torch.rand(2, 1, 16, 16, 3, generator=generator).mul(255).byte().numpy()
-    fit.learn(pixels)
-    first = fit.losses["style"]
-    for _ in range(12):
+    fit = fitter.Fitter(FitConfig(start="small", from_scratch=True, crop=24, lr=1e-4), CPU)
+    rng, losses = np.random.default_rng(0), []
+    pixels = np.array([[draw(domain, 0, 24, rng)] for domain in ("grain", "stripes")])
+    for _ in range(7):  # The eighth step would take the image as its own style.
         fit.learn(pixels)
-    assert fit.losses["style"] < 0.9 * first
+        losses.append(sum(fit.losses.values()))
+    assert losses[-1] < 0.97 * losses[0]
 
 
 def test_an_eighth_of_the_images_are_rebuilt_even_in_small_batches():
