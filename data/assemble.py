@@ -75,7 +75,8 @@ def assemble(
         scored, part = _scored(labels, splits, options)
         aliases = benchmark.other_names(images.name) if benchmark else ()
         columns = images.paths, images.locations, hashes, labels, train, val, scored
-        domains.append(Domain(images.name, *columns, part, aliases))
+        groups = images.groups if any(images.groups) else ()
+        domains.append(Domain(images.name, *columns, part, aliases, groups))
         notes += _gaps(domains[-1], classes, official=bool((splits & VAL).any()))
     notes += _lookalikes(classes) + _shared_groups([images for images, _, _ in kept])
     dataset = Dataset(listing.name, classes, domains, skipped, notes)
@@ -198,5 +199,5 @@ def _shared_groups(domains: list[Images]) -> list[str]:
         own = set(filter(None, images.groups))
         shared |= seen & own
         seen |= own
-    warning = "Each domain is split on its own, but these groups are in several"
+    warning = "These groups are in several domains, and do not validate a run that trains on them"
     return [f"{warning}: {some(sorted(shared))}."] if shared else []

@@ -1,5 +1,6 @@
 """A dataset as every other part sees it, whatever form it had on disk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,6 +43,8 @@ class Domain:
     """`scored` in words, for results: "all images", say."""
     aliases: tuple[str, ...] = ()
     """What other forms of the same benchmark call it."""
+    groups: Sequence[str] = ()
+    """Each image's patient, burst or the like, if the dataset names any."""
 
     def __len__(self) -> int:
         return len(self.paths)

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -51,6 +52,12 @@ def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{device.type} ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+
+def fast_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 where the GPU has it. A dream's gradient overflows float16, so else float32."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, needs_extra
 
 SEPARATOR = "\0"  # The one character that no path can hold.
 MAX_BYTES = 2**30
@@ -65,10 +65,8 @@ def read_text(location: str) -> str:
 
 
 def parquet_module() -> Any:
-    try:
+    with needs_extra("parquet"):
         import pyarrow.parquet
-    except ImportError:
-        raise ScumbleError("Parquet files need pyarrow. Run `pip install pyarrow`.") from None
     return pyarrow.parquet
 
 

@@ -63,7 +63,8 @@ class OptionSpec:
         if self.choices and value not in self.choices:
             raise self._refusal(value, "one of " + ", ".join(self.choices))
         accepted = {int: Integral, float: Real}.get(self.kind, self.kind)  # NumPy's numbers too
-        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
+        fits = isinstance(value, accepted) and isinstance(value, bool) == (self.kind is bool)
+        if not fits:
             raise self._refusal(value, TYPE_NAMES[self.kind])
         if self.kind in (int, float) and not self.low <= value <= min(self.high, LARGEST):
             if self.high == math.inf:
@@ -125,7 +126,7 @@ class DataOptions(Options):
         "auto", "What the top folders are, when the tree alone cannot say."
     )
     protocol: Literal["papers", "domainbed"] = option(
-        "papers", "Official or 90/10 splits and the whole target, or DomainBed's 80/20."
+        "papers", "Official splits or else 90/10, as in both papers, or DomainBed's 80/20."
     )
     split_seed: int = option(0, "Seed of the training and validation split.", 0, MAX_SEED)
 

@@ -2,8 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -40,6 +39,10 @@ def stylizer_files(stylizer: str) -> list[Path]:
     return paths
 
 
+def stylizer_digest(stylizer: str) -> str:
+    return digest(b"".join(path.read_bytes() for path in stylizer_files(stylizer)))
+
+
 def tell(notes: Sequence[str], skipped: Sequence[Skipped]) -> None:
     lines = [*notes[:LISTED_AT_MOST]]
     lines += [f"Skipped {entry.path}: {entry.reason}" for entry in skipped[:LISTED_AT_MOST]]
@@ -57,6 +60,8 @@ class Job:
     dataset: Dataset
     config: StylizeConfig
     cache: Cache
+    _paintings: dict[str, tuple[Domain, list[Skipped]]] = field(default_factory=dict)
+    """By folder, and shared with the jobs that `replace` makes of this one."""
 
     @classmethod
     def open(cls, source: str | Path, config: StylizeConfig, cache: Cache) -> "Job":
@@ -71,16 +76,22 @@ class Job:
             return "painting"
         return "inter" if len(sources) > 1 else "intra"
 
-    @cached_property
+    @property
     def paintings(self) -> tuple[Domain, list[Skipped]]:
         """The paintings, without any image of the dataset: it could be a target's, or validate."""
-        assert self.config.paintings
-        found = load_images(self.config.paintings, self.cache.root)
+        folder = self.config.paintings
+        assert folder
+        if folder not in self._paintings:
+            self._paintings[folder] = self._load_paintings(folder)
+        return self._paintings[folder]
+
+    def _load_paintings(self, folder: str) -> tuple[Domain, list[Skipped]]:
+        found = load_images(folder, self.cache.root)
         [domain] = found.domains
         inside = among(domain.hashes, np.concatenate([d.contents for d in self.dataset.domains]))
         if inside.all():
             raise ScumbleError(
-                f"Every image in {self.config.paintings} is also in {self.dataset.name}, so its "
+                f"Every image in {folder} is also in {self.dataset.name}, so its "
                 "styles could leak into training. Use other paintings, or --mode inter or intra."
             )
         reason = f"it is also in {self.dataset.name}, so it is no style"
@@ -94,8 +105,8 @@ class Job:
         config, mode = self.config, self.mode(sources)
         if mode == "none":
             raise ScumbleError("Mode none has no copies. Use --mode inter, intra or painting.")
-        weights = b"".join(path.read_bytes() for path in stylizer_files(config.stylizer))
-        look = Look(digest(weights), config.size, config.strength, config.style_seed, config.copies)
+        weights = stylizer_digest(config.stylizer)
+        look = Look(weights, config.size, config.strength, config.style_seed, config.copies)
         paintings = _side(self.paintings[0]) if mode == "painting" else None
         named = [self.dataset.domain(name).name for name in style_sources or ()]
         return eligible_pairs([_side(domain) for domain in sources], mode, look, paintings, named)

@@ -24,11 +24,16 @@ def eligible_pairs(
                 f"{name} is not a source, so its styles would leak into training. "
                 f"Choose --style-sources from: {', '.join(names)}."
             )
-    styles = [side for side in sources if not style_sources or side.name in style_sources]
+    styles = [side for side in sources if side.name in (style_sources or names) and len(side.pool)]
     if mode == "painting" and paintings:
         if style_sources:
             raise ScumbleError("--style-sources means nothing with paintings. Leave one out.")
         return [Pair(source, paintings, look) for source in sources]
+    if not styles:
+        raise ScumbleError(
+            f"There are no training images in {', '.join(style_sources or names)} to take styles "
+            "from. Use --mode painting with --paintings DIR."
+        )
     if mode == "intra":
         return [Pair(side, side, look) for side in styles]
     if len(sources) < 2:

@@ -9,14 +9,13 @@ from typing import Any
 import torch
 
 from scumble.data.devices import to_pixels, to_unit, upload, use_device
-from scumble.data.pairs import stylizer_files
+from scumble.data.pairs import stylizer_digest
 from scumble.data.progress import progress, say
 from scumble.data.shards import Pixels
 from scumble.data.sheet import Tile, write_sheet
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.files import publish, sweep_leftovers
-from scumble.manifests.hashes import digest
 from scumble.pipeline.claim import claim_folder
 from scumble.pipeline.fit_images import FitImages
 from scumble.pipeline.fit_options import FitConfig, FitRuntime
@@ -109,7 +108,7 @@ def fit_stylizer(
 def _record(config: FitConfig, images: FitImages) -> dict[str, Any]:
     """What decides the weights. Files count by content, so they may move."""
     weights = {
-        role: digest(b"".join(path.read_bytes() for path in stylizer_files(name)))
+        role: stylizer_digest(name)
         for role, name in (("start", config.start), ("teacher", config.teacher))
         if name
     }

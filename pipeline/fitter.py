@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from scumble.data.devices import is_out_of_memory, to_unit, upload
+from scumble.data.devices import fast_precision, is_out_of_memory, to_unit, upload
 from scumble.data.shards import Pixels
 from scumble.manifests.errors import ScumbleError
 from scumble.pipeline.fit_loss import Loss
@@ -40,7 +40,6 @@ class Fitter:
         self._optimizer = torch.optim.Adam(self._parameters)
         usual = DECODER_RATE if keeps_encoder else JOINT_RATE
         self._peak_rate = usual if config.lr is None else config.lr
-        self._half = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
 
     def learn(self, pixels: Pixels) -> None:
         """One step on contents and styles (2, B, H, W, 3)."""
@@ -49,9 +48,7 @@ class Fitter:
         self._optimizer.zero_grad()
         try:
             contents, styles = map(to_unit, upload(pixels, self.device))
-            with torch.autocast(
-                "cuda" if self._half else "cpu", torch.bfloat16, enabled=self._half
-            ):
+            with fast_precision(self.device):
                 terms = self._loss.terms(contents, styles, self.step)
             values = torch.stack(list(terms.values()))
             values.sum().backward()

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
-from scumble.data.dataset import Dataset, Domain, Skipped
+from scumble.data.dataset import Dataset, Domain
 from scumble.data.options import DataOptions
 from scumble.data.pairs import Job
 from scumble.manifests.cache import Cache
@@ -35,17 +34,6 @@ class Run:
         return description["fingerprint"], self.experiment.recipe.size, *description["manifests"]
 
 
-@dataclass(frozen=True, eq=False)
-class _Sibling(Job):
-    """A job on the images that another has opened."""
-
-    opened: Job
-
-    @cached_property
-    def paintings(self) -> tuple[Domain, list[Skipped]]:
-        return self.opened.paintings
-
-
 class _Jobs:
     """Reads each split of a dataset once, and each folder of paintings."""
 
@@ -54,11 +42,10 @@ class _Jobs:
         self._opened: dict[tuple[object, ...], Job] = {}
 
     def open(self, source: str | Path, recipe: Recipe) -> Job:
-        key = (str(source), recipe.paintings, *recipe.changed(DataOptions).items())
+        key = (str(source), *recipe.changed(DataOptions).items())
         if key not in self._opened:
             self._opened[key] = Job.open(source, recipe, self._cache)
-        opened = self._opened[key]
-        return _Sibling(source, opened.dataset, recipe, self._cache, opened)
+        return replace(self._opened[key], config=recipe)
 
 
 def plan_runs(points: Sequence[Point], cache: Cache, out: Path) -> list[Run]:

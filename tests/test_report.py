@@ -130,6 +130,7 @@ def test_gain_is_only_over_plain_training_with_all_else_equal(write):
         {"sources": ["cartoon", "photo"]},
         {"top": {"dataset_fingerprint": "other images"}},
         {"top": {"fingerprint": "another split of the same images"}},
+        {"top": {"stylizer_digest": "refitted"}},
         {"top": {"manifests": ["other stylizer weights under the same name"]}},
         {"top": {"weights_digest": "other starting weights"}},
         {"top": {"style_sources": ["photo"]}},

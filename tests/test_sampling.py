@@ -123,3 +123,21 @@ def test_stylized_dataset_must_be_told_its_sources_and_refuses_the_targets_style
         scumble.StylizedDataset(stylized, **COPIES)
     with pytest.raises(scumble.ScumbleError, match="would leak"):
         scumble.StylizedDataset(stylized, target="waves", style_sources="waves", **COPIES)
+
+
+def test_a_group_that_trains_in_one_source_validates_in_none(shapes):
+    rows = ["path,label,domain,split,group"]
+    for domain, split, group in [
+        ("grain", "train", "a"),
+        ("grain", "val", "b"),
+        ("checks", "train", "b"),
+        ("checks", "val", "c"),
+    ]:
+        number = int(split == "val")
+        rows += [
+            f"{domain}/{c}/{number}.png,{c},{domain},{split},{group}" for c in ("disc", "ring")
+        ]
+    (shapes / "all.csv").write_text("\n".join(rows))
+    dataset = load(shapes / "all.csv")
+    assert Sources(dataset, dataset.domains).val.domains.tolist() == [0, 0]
+    assert len(Sources(dataset, [dataset.domain("grain")]).val) == 2

@@ -173,3 +173,11 @@ def test_cache_lists_and_removes_pairs(stylized):
     cli_json("cache", "rm", "--all")
     assert not list(Path("cache").rglob("*.h5"))
     assert Path("cache/styles/mine").exists()
+
+
+def test_a_domain_with_only_test_images_lends_no_style(shapes):
+    (shapes / "waves").rename("test")
+    (shapes / "waves").mkdir()
+    Path("test").rename(shapes / "waves/test")
+    assert len(scumble.stylize(shapes, **LOOK | {"size": 16})["pairs"]) == 9
+    assert "no training images" in refusal("train", shapes, sources="waves", recipe="erm")

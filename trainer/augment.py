@@ -50,7 +50,7 @@ def _crop(
     columns = coordinates(left, width, torch.where(flip > 0, 1 - centres, centres))
     rows = coordinates(top, height, centres)
     grid = torch.stack(torch.broadcast_tensors(columns[:, None, :], rows[:, :, None]), dim=-1)
-    return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return F.grid_sample(images, grid, align_corners=False)
 
 
 def _luma(images: Tensor) -> Tensor:

@@ -75,7 +75,7 @@ def build_backbone(backbone: str, classes: int, size: int, pretrained: bool) -> 
         # Also with 1,000 classes, where timm would keep ImageNet's head.
         network.reset_classifier(classes)
     except Exception as error:  # Hubs, proxies and HTTP clients share no base class.
-        fix = "Check the network, give --weights FILE, or add --no-pretrained."
+        fix = "Check the network. `train` can also take --weights FILE or --no-pretrained."
         raise ScumbleError(
             f"Cannot build {name} for {size} px: {str(error).splitlines()[0]} {fix * pretrained}"
         ) from error

@@ -61,6 +61,7 @@ def _run_facts(score: Score) -> Facts:
     return {
         (score.sources, score.seeds[1:]): score.digests["copies"],
         score.sources: score.digests["oracle"],
+        "look": score.digests["look"],
     }
 
 

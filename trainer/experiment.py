@@ -58,6 +58,8 @@ class Experiment:
             "settings": asdict(recipe),
             "fingerprint": self.sources.fingerprint,
             "manifests": [pair.key for pair in self.pairs],
+            "stylizer_digest": self.pairs[0].look.stylizer if self.pairs else None,
+            "paintings_digest": self.pairs[0].style.pool_digest if recipe.paintings else None,
             "weights_digest": _file_digest(recipe.weights) if recipe.weights else None,
         }
 

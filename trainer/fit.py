@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from scumble.data.devices import fast_precision
 from scumble.data.progress import progress, say
 from scumble.manifests.errors import ScumbleError, needs_extra, refuse_newer_format
 from scumble.manifests.files import publish, publish_json
@@ -19,7 +21,6 @@ from scumble.trainer.classifier import Classifier, portable
 from scumble.trainer.learner import Learner, section
 from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT
 from scumble.trainer.scoring import answer_all, validate
-from scumble.trainer.step import fast_precision
 
 Epoch = dict[str, Any]
 
@@ -50,7 +51,9 @@ def fit(
     with (
         progress("Training", images) as advance,
         _board(folder, tensorboard and team.leads) as log,
+        ThreadPoolExecutor(1) as writer,  # On a GPU, a checkpoint takes as long as an epoch.
     ):
+        saving = writer.submit(lambda: None)
         for number in remaining:
             began = time.monotonic()
             epoch: Epoch = {"epoch": number, **learner.train_epoch(number, advance)}
@@ -67,9 +70,11 @@ def fit(
             if selected_epoch(history, select) is history[-1]:
                 best = portable(candidate.state_dict())
             if team.leads:
-                _checkpoint(learner, folder, history, best)
                 log(history[-1])
-                say(_line(history[-1], learner.epochs))
+                state = portable(learner.state()) | {f"best/{k}": v for k, v in best.items()}
+                saving.result()
+                saving = writer.submit(_checkpoint, folder, [*history], learner.epochs, state)
+        saving.result()
 
     learner.model.load_state_dict(best)
     chosen = selected_epoch(history, select)
@@ -100,13 +105,11 @@ def _line(epoch: Epoch, epochs: int) -> str:
     return f"{line} ({epoch['seconds']:.1f} s)"
 
 
-def _checkpoint(
-    learner: Learner, folder: Path, history: list[Epoch], best: dict[str, Tensor]
-) -> None:
+def _checkpoint(folder: Path, history: list[Epoch], epochs: int, state: dict[str, Tensor]) -> None:
     record = {"format": RUN_FORMAT, "history": history}
-    tensors = portable(learner.state()) | {f"best/{key}": value for key, value in best.items()}
-    publish(folder / CHECKPOINT_NAME, save(tensors, {"scumble": json.dumps(record)}))
+    publish(folder / CHECKPOINT_NAME, save(state, {"scumble": json.dumps(record)}))
     publish_json(folder / METRICS_NAME, record)
+    say(_line(history[-1], epochs))
 
 
 def _resume(learner: Learner, path: Path) -> tuple[list[Epoch], dict[str, Tensor]]:

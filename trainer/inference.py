@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from scumble.data.dataset import name_key
 from scumble.data.decode import UnreadableImage, decode
 from scumble.data.devices import upload
 from scumble.data.load import find_images, load_dataset
@@ -38,8 +37,7 @@ def evaluate(
     data = load_dataset(dataset, DataOptions.create(kept | options), Cache(runtime.cache).root)
     tell(data.notes, data.skipped)
 
-    sources = {name_key(name) for name in stored.get("sources", ())}
-    unseen = [d for d in data.domains if name_key(d.name) not in sources]
+    unseen = [d for d in data.domains if not any(map(d.answers_to, stored.get("sources", ())))]
     chosen = [data.domain(name) for name in as_names(domain, data)] or unseen or data.domains
     team = Team(runtime.device)
     model.on(team.device)

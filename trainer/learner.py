@@ -1,14 +1,15 @@
 """A model, its optimizer and its running average, advanced one epoch at a time."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import AveragedModel, get_swa_multi_avg_fn, update_bn
+from torch.optim.swa_utils import update_bn
 
-from scumble.data.devices import upload
+from scumble.data.devices import fast_precision, upload
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import Indices
 from scumble.trainer.augment import draw_parameters
@@ -16,7 +17,7 @@ from scumble.trainer.classifier import Classifier
 from scumble.trainer.inputs import Inputs
 from scumble.trainer.recipe import Recipe
 from scumble.trainer.sampling import Batches
-from scumble.trainer.step import Batch, Objective, fast_precision
+from scumble.trainer.step import Batch, Objective
 from scumble.trainer.team import Team
 
 BATCH_NORM_IMAGES = 1024
@@ -55,9 +56,9 @@ class Learner:
             else torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
         )
         self._first_averaged = round(self.steps * (1 - recipe.average))
-        self._average = None
-        if self._first_averaged < self.steps:
-            self._average = AveragedModel(model, multi_avg_fn=get_swa_multi_avg_fn())
+        # Not torch's AveragedModel, which waits for the device at every update.
+        averages = self._first_averaged < self.steps
+        self._average = copy.deepcopy(model).requires_grad_(False) if averages else None
 
     def steps_in(self, epoch: int) -> range:
         return range((epoch - 1) * self.batches.steps, min(epoch * self.batches.steps, self.steps))
@@ -72,7 +73,9 @@ class Learner:
         torch.manual_seed(int(rng.integers(2**62)) + team.rank)
         images = self.batches.epoch(rng)[: len(steps)]
         rows = self.inputs.rows.draw(images, recipe.p, rng)
-        trained = self._head if epoch <= recipe.head_epochs else list(self.model.parameters())
+        weights: list[Tensor] = [*self.model.parameters()]
+        means: list[Tensor] = [*self._average.parameters()] if self._average else []
+        trained = self._head if epoch <= recipe.head_epochs else weights
 
         self._objective.train_mode()
         total = torch.zeros((), device=team.device)
@@ -84,8 +87,9 @@ class Learner:
             team.add_up([p.grad for p in trained if p.grad is not None])
             self._optimizer.step()
             self._optimizer.zero_grad()
-            if self._average and step >= self._first_averaged:
-                self._average.update_parameters(self.model)
+            if step >= self._first_averaged:
+                with torch.no_grad():
+                    torch._foreach_lerp_(means, weights, 1 / (step - self._first_averaged + 1))
             total += loss.detach()
             advance(self.batches.size)
         team.follow_leader(self.model.buffers())
@@ -95,10 +99,9 @@ class Learner:
 
     def candidate(self, epoch: int) -> Classifier:
         """The model that this epoch offers for selection: the average, once there is one."""
-        if not self._average or not self.is_averaging(epoch):
+        averaged = self._average
+        if not averaged or not self.is_averaging(epoch):
             return self.model
-        averaged = self._average.module
-        assert isinstance(averaged, Classifier)
         if not self.recipe.freeze_bn:
             rng = np.random.default_rng([self.recipe.seed, epoch, 1])
             images = self.batches.epoch(rng)[: math.ceil(BATCH_NORM_IMAGES / self.batches.size)]

@@ -187,6 +187,7 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
             "run": digest_json(identity(run)),
             "split": str(run["fingerprint"]),
             "copies": digest_json(run["manifests"]),
+            "look": digest_json([run["stylizer_digest"], run["paintings_digest"]]),
             "oracle": digest_json(run["oracle"]),
             "scored": str(score["fingerprint"]),
         },

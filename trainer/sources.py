@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -104,6 +105,9 @@ class Sources:
     def __init__(self, dataset: Dataset, domains: Sequence[Domain]) -> None:
         require_labels(domains)
         self._dataset, self.domains = dataset, domains
+        if not any(domain.train.any() for domain in domains):
+            names = ", ".join(domain.name for domain in domains)
+            raise ScumbleError(f"There are no training images in {names}. Choose other --sources.")
         used = np.unique(np.concatenate([d.labels[d.train | d.val] for d in domains]))
         self.classes = sorted((dataset.classes[label] for label in used), key=str.casefold)
         if len(self.classes) < 2:
@@ -118,9 +122,11 @@ class Sources:
 
     @cached_property
     def val(self) -> Split:
-        """Without the images that are also trained on."""
+        """Without the images and the groups that are also trained on."""
+        trained = {group for d in self.domains for group in compress(d.groups, d.train) if group}
         masks = [domain.val.copy() for domain in self.domains]
         for mask, domain in zip(masks, self.domains, strict=True):
+            mask[[at for at, group in enumerate(domain.groups) if group in trained]] = False
             for other in self.domains:
                 mask[mask] = positions(domain.hashes[mask], other.style_pool) < 0
         return self._split(masks)

@@ -1,7 +1,6 @@
 """The loss of one batch."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from scumble.data.devices import fast_precision
 from scumble.trainer.augment import augment
 from scumble.trainer.classifier import Classifier
 from scumble.trainer.consistency import divergences
@@ -25,12 +25,6 @@ class Batch:
     has_partner: Tensor
     twins: Tensor | None = None
     """A stylized copy of each image, for `copy_consistency`."""
-
-
-def fast_precision(device: torch.device) -> AbstractContextManager[object]:
-    """bfloat16 where the GPU has it. A dream's gradient overflows float16, so else float32."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native)
 
 
 class Objective:
