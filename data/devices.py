@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from scumble.data.progress import say
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, first_line
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
@@ -60,18 +60,12 @@ def fast_precision(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU's and MPS's allocators raise a plain RuntimeError.
-    phrases = ("out of memory", "can't allocate memory", "could not create a primitive")
-    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
-
-
 @cache
 def can_compile(device: torch.device) -> bool:
     try:
         torch.compile(lambda x: x.sin() + 1)(torch.ones(8, device=device))
     except Exception as error:  # A missing compiler, Triton or header each fail their own way.
-        say(f"Running uncompiled: torch.compile fails here ({str(error).splitlines()[0]}).")
+        say(f"Running uncompiled: torch.compile fails here ({first_line(error)}).")
         return False
     return True
 
@@ -87,8 +81,8 @@ def download(tensor: Tensor) -> Callable[[], NDArray[Any]]:
     """Start a copy to the host. Any thread may call the result to wait for it."""
     if not tensor.is_cuda:
         return tensor.cpu().numpy
-    host, copied = tensor.to("cpu", non_blocking=True), torch.cuda.Event()
-    copied.record()
+    host, copied = tensor.to("cpu", non_blocking=True), torch.cuda.Event(blocking=True)
+    copied.record(torch.cuda.current_stream(tensor.device))
 
     def wait() -> NDArray[Any]:
         copied.synchronize()

@@ -8,7 +8,7 @@ from scumble.data.containers import read_parquet
 from scumble.data.dataset import name_key
 from scumble.data.locations import parquet_module
 from scumble.data.progress import say
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, first_line
 
 PAINTINGS = (
     "Painter by Numbers needs a Kaggle account. Get train.zip from "
@@ -40,7 +40,7 @@ def download(name: str) -> Path:
     except Exception as error:  # The Hub's client lets its HTTP library's types through.
         if found := benchmark.find():  # Another command fetched it meanwhile.
             return found
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+        cause = first_line(error).rstrip(".")
         raise ScumbleError(
             f"Cannot download {benchmark.title} from {benchmark.hub}: {cause}. "
             f"Try again, or do it by hand. {by_hand}"

@@ -10,6 +10,7 @@ from stat import S_ISDIR, S_ISREG
 
 from scumble.data.locations import zip_location
 from scumble.manifests.errors import ScumbleError
+from scumble.manifests.files import OUTPUT_MARKER
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".png", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
@@ -79,13 +80,21 @@ def _without_clutter(names: Iterable[str]) -> list[str]:
     return [name for name in names if name[0] != "." and name not in CLUTTER]
 
 
+def _left_out(parts: Parts) -> str:
+    return f"{'/'.join(parts)} is left out: its {OUTPUT_MARKER} file says that scumble made it."
+
+
 def _walk_folder(path: str, parts: Parts, above: frozenset[tuple[int, int]], tree: Tree) -> None:
     own = os.stat(path)
     identity = (own.st_dev, own.st_ino)
     if identity in above:  # A link back to a parent.
         return
     prefix = os.path.join(path, "")
-    names = sorted(_without_clutter(os.listdir(path)))
+    entries = os.listdir(path)
+    if parts and OUTPUT_MARKER in entries:
+        tree.notes.append(_left_out(parts))
+        return
+    names = sorted(_without_clutter(entries))
     images, stamps, subfolders = [], [], []
     for name, status in zip(names, _statuses(prefix, names), strict=True):
         if status is not None and not S_ISREG(status.st_mode):  # Opening a pipe would hang.
@@ -127,8 +136,12 @@ def _walk_zip(path: str, tree: Tree) -> None:
             f"{path} is not a folder or a whole zip file. If it was cut off, download it again."
         ) from error
     contents = defaultdict(list)
+    outputs = sorted(parts[:-1] for parts in members if parts[1:] and parts[-1] == OUTPUT_MARKER)
+    tree.notes += map(_left_out, outputs)
     for parts, member in sorted(members.items()):
         if not parts or len(_without_clutter(parts)) < len(parts):
+            continue
+        if any(parts[: len(output)] == output for output in outputs):
             continue
         if member.flag_bits & 1:
             raise ScumbleError(f"{path} has a password. Unzip it and name the folder.")

@@ -21,12 +21,17 @@ def run_in_lanes(
     if len(lanes) < 2:
         return [work(*lane) for lane in lanes]
     parallel = joblib.Parallel(len(lanes), backend="loky", batch_size=1, max_nbytes=None)
-    results: list[R] = parallel(joblib.delayed(_in_worker)(work, *lane) for lane in lanes)
+    results: list[R] = parallel(
+        joblib.delayed(_in_worker)(work, *lane, os.getcwd()) for lane in lanes
+    )
     return results
 
 
-def _in_worker(work: Callable[[Sequence[T], str], R], tasks: Sequence[T], device: str) -> R:
+def _in_worker(
+    work: Callable[[Sequence[T], str], R], tasks: Sequence[T], device: str, folder: str
+) -> R:
     if multiprocessing.parent_process():
+        os.chdir(folder)  # joblib reuses workers, which may have started elsewhere.
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports Ctrl-C, once.
         threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     return work(tasks, device)

@@ -24,6 +24,16 @@ class DamageError(ScumbleError):
         )
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocators and libraries mostly raise a plain RuntimeError."""
+    phrases = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
+
+
 def refuse_newer_format(path: Path, found: int, known: int) -> None:
     if found > known:
         raise ScumbleError(

@@ -1,5 +1,6 @@
 """Atomic publication: a file is either absent or whole, wherever its writer is killed."""
 
+import errno
 import json
 import os
 import uuid
@@ -9,6 +10,7 @@ from pathlib import Path
 from scumble.manifests.errors import ScumbleError
 
 TEMPORARY_SUFFIX = ".scumble-tmp"
+OUTPUT_MARKER = ".scumble-output"
 ATTEMPTS = 5
 
 
@@ -27,8 +29,10 @@ def publish(path: Path, content: bytes, *, replace: bool = True) -> None:
             else:
                 _claim(temporary, path)
             return
-        except FileNotFoundError:
-            continue  # Another command swept the folder: nobody takes a lock to do that.
+        except OSError as error:
+            # Another command may sweep the folder at any time. Across NFS clients that is ESTALE.
+            if error.errno not in (errno.ENOENT, errno.ESTALE):
+                raise
         finally:
             with suppress(OSError):
                 temporary.unlink()
@@ -47,6 +51,11 @@ def _claim(temporary: Path, path: Path) -> None:
 
 def publish_json(path: Path, document: object, *, replace: bool = True) -> None:
     publish(path, (json.dumps(document, indent=2) + "\n").encode(), replace=replace)
+
+
+def mark_as_output(folder: Path) -> None:
+    """Keep a folder of our pictures out of any dataset around it: some show a target's images."""
+    publish(folder / OUTPUT_MARKER, b"")
 
 
 def sweep_leftovers(folder: Path, suffixes: tuple[str, ...] = (TEMPORARY_SUFFIX,)) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scumble.manifests.errors import ScumbleError
-from scumble.manifests.files import publish_json
+from scumble.manifests.files import mark_as_output, publish_json
 
 RECORD_NAME = "scumble.json"
 
@@ -27,3 +27,4 @@ def claim_folder(folder: Path, record: dict[str, Any], fix: str) -> None:
         raise ScumbleError(f"{folder} holds other files. {fix}")
     if differences := [name for name in record if stored[name] != record[name]]:
         raise ScumbleError(f"{folder} holds work that differs in: {', '.join(differences)}. {fix}")
+    mark_as_output(folder)

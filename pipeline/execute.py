@@ -14,7 +14,7 @@ from scumble.data.devices import choose_devices
 from scumble.data.locator import Locator
 from scumble.data.memo import Memo
 from scumble.data.pairs import SHIPPED_STYLIZERS, stylizer_files
-from scumble.data.progress import progress
+from scumble.data.progress import progress, say
 from scumble.data.workers import run_in_lanes
 from scumble.manifests.errors import ScumbleError, needs_extra
 from scumble.manifests.pair import Look, rows_per_shard
@@ -57,7 +57,8 @@ def _worker(plan: Plan, runtime: RenderRuntime) -> Worker:
     if stylizer not in SHIPPED_STYLIZERS:  # Absolute, for workers in other directories.
         first, *others = stylizer_files(stylizer)
         stylizer = str(first.parent if others else first)
-    return Worker(stylizer, plan.look, runtime.compile, plan.renders)
+    lanes = 1 if runtime.scheduler else len(choose_devices(runtime.device))
+    return Worker(stylizer, plan.look, runtime.compile, plan.renders // lanes)
 
 
 def execute(plan: Plan, runtime: RenderRuntime) -> None:
@@ -96,7 +97,9 @@ def _engine(
 
     def run_on_cluster(title: str, run_pass: Pass, tasks: Sequence[Any]) -> None:
         call = joblib.delayed(partial(worker.run, title, run_pass))
-        parallel = joblib.Parallel(-1, batch_size=1, return_as="generator_unordered")
+        parallel = joblib.Parallel(
+            -1, batch_size=1, pre_dispatch="all", return_as="generator_unordered"
+        )
         with progress(title, sum(map(len, tasks))) as advance:
             for count in parallel(call([task], runtime.device) for task in tasks):
                 advance(count)
@@ -111,6 +114,12 @@ def _engine(
             "workers, or leave out --scheduler."
         ) from error
     with client, joblib.parallel_config(backend="dask"):
+        if not client.nthreads():
+            say(f"Waiting for a worker to join {runtime.scheduler}.")
+            client.wait_for_workers(1)
+        # Told of a single thread, joblib would leave the cluster idle and run the tasks here.
+        backend, _ = joblib.parallel.get_active_backend()
+        backend.effective_n_jobs = lambda _: max(sum(client.nthreads().values()), 2)
         yield run_on_cluster
 
 

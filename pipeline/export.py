@@ -13,7 +13,7 @@ from scumble.data.progress import progress
 from scumble.data.shards import Rows
 from scumble.data.tables import as_csv
 from scumble.manifests.errors import ScumbleError
-from scumble.manifests.files import file_name, publish, sweep_leftovers
+from scumble.manifests.files import file_name, mark_as_output, publish, sweep_leftovers
 from scumble.manifests.hashes import digest_json, positions
 from scumble.pipeline.plan import Plan
 from scumble.pipeline.stylize import carry_out, plan_for
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 def export(dataset: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
     """Stylize `dataset` if need be, and write its copies and `index.csv` below `out`."""
-    out = Path(out)
+    out = Path(out).expanduser()
     plan, runtime = plan_for(dataset, options)
     names = [name for at in range(len(plan.pairs)) for name in _file_names(plan, at)]
     ours = {out / name for name in (*names, INDEX_NAME)}
@@ -47,6 +47,7 @@ def export(dataset: str | Path, out: str | Path, **options: Any) -> dict[str, An
         return result
 
     entries = []
+    mark_as_output(out)
     with progress("Writing", len(names)) as advance:
         for entry, rows, row in _copies(plan, iter(names)):
             path = out / entry.path

@@ -9,9 +9,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from scumble.data.devices import fast_precision, is_out_of_memory, to_unit, upload
+from scumble.data.devices import fast_precision, to_unit, upload
 from scumble.data.shards import Pixels
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, is_out_of_memory
 from scumble.pipeline.fit_loss import Loss
 from scumble.pipeline.fit_options import FitConfig
 from scumble.pipeline.weights import load_stylizer

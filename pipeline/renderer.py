@@ -12,14 +12,13 @@ from torch import Tensor
 from scumble.data.devices import (
     can_compile,
     download,
-    is_out_of_memory,
     to_pixels,
     to_unit,
     upload,
     use_device,
 )
 from scumble.data.shards import Pixels
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, is_out_of_memory
 from scumble.pipeline.network import adain, channel_stats
 from scumble.pipeline.weights import load_stylizer
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from scumble.data.options import StylizeConfig
 from scumble.data.pairs import Job
+from scumble.data.progress import say
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
 from scumble.pipeline.options import RenderRuntime
@@ -20,6 +21,8 @@ def stylize(dataset: str | Path, **options: Any) -> dict[str, Any]:
     """
     began = time.monotonic()
     plan, runtime = plan_for(dataset, options)
+    if len(plan.domains) == 2 and plan.job.mode(plan.domains) == "inter":
+        say("With two domains, inter copies serve `--sources all`. To hold one out, use intra.")
     return carry_out(plan, runtime) | {"seconds": round(time.monotonic() - began, 2)}
 
 

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -125,21 +124,14 @@ def _train_all(
         lightest = loads.index(min(loads))
         queues[lightest].append(run)
         loads[lightest] += _cost(run)
-    try:
-        lanes = run_in_lanes(partial(_train_lane, runtime), [*filter(None, queues)], devices)
-    except BrokenExecutor as error:
-        raise ScumbleError(
-            "A training process was killed, most likely for want of memory. Lower --resident-gb "
-            "or name fewer devices. Finished work is kept, and the same command goes on from it."
-        ) from error
+    lanes = run_in_lanes(partial(_train_lane, runtime), [*filter(None, queues)], devices)
     return {path: outcome for lane in lanes for path, outcome in lane.items()}
 
 
 def _cost(run: Run) -> float:
     """Rough, but it keeps one GPU from getting all the Dream runs of an alternating grid."""
-    recipe = run.experiment.recipe
-    pixels = len(run.experiment.sources.train) * recipe.epochs * recipe.size**2
-    return 0 if run.finished else pixels * (PASSES_WITH_DREAM if recipe.dream else 1)
+    passes = PASSES_WITH_DREAM if run.experiment.recipe.dream else 1
+    return 0 if run.finished else run.experiment.work * passes
 
 
 def _train_lane(

@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -63,6 +64,13 @@ def test_dreaming_changes_no_gradient_and_no_running_statistic_behind_any_callab
     assert network[1].num_batches_tracked == 1
 
 
+def test_a_dream_under_float16_autocast_is_the_float32_one(network):
+    images, styles = normalised().float(), normalised().float()
+    with torch.autocast("cpu", torch.float16):
+        found = stylized_dream(network.float(), images, styles)
+    torch.testing.assert_close(found, stylized_dream(network, images, styles))
+
+
 def model_and_batch(**options):
     torch.manual_seed(0)
     recipe = Recipe(backbone="test_resnet", pretrained=False, size=64, **options)
@@ -89,6 +97,17 @@ def test_the_fast_step_has_the_plain_steps_weight_gradients_and_one_passes_stati
         torch.testing.assert_close(found.grad, wanted.grad, atol=1e-4, rtol=1e-3)
     once(batch.images)
     torch.testing.assert_close(list(model.buffers()), list(once.buffers()))
+
+
+def test_the_compiled_step_has_the_same_gradients_and_statistics(monkeypatch):
+    # Tracing is what could go wrong here; generating C++ would only take minutes.
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    states = []
+    for compile in (False, True):
+        model, recipe, batch = model_and_batch()
+        Objective(model, recipe, compile).loss(batch).backward()
+        states.append([*(parameter.grad for parameter in model.parameters()), *model.buffers()])
+    torch.testing.assert_close(*states)
 
 
 def test_an_image_with_no_partner_is_not_dreamed():

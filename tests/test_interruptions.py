@@ -7,7 +7,9 @@ import shutil
 import signal
 import subprocess
 import time
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -98,6 +100,13 @@ def test_a_render_that_is_not_finite_is_never_published(shapes, monkeypatch):
     monkeypatch.setattr(Stylizer, "decode", lambda self, x: decode(self, x) / (len(x) == 1))
     assert "not finite" in refusal("stylize", shapes, **LOOK)
     assert not Path("cache/pairs").exists()
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA out of memory"), BrokenExecutor()])
+def test_a_busy_device_or_a_killed_worker_gives_one_message(shared, shapes, monkeypatch, error):
+    monkeypatch.setattr(torch.nn.Module, "to", mock.Mock(side_effect=error))
+    assert "free some" in refusal("predict", shared / "run", shapes)
+    assert "free some" in refusal("stylize", shapes, **LOOK | {"size": 17})
 
 
 def test_a_loss_that_is_not_finite_saves_no_model(stylized):

@@ -89,6 +89,8 @@ def test_stylized_dataset_draws_afresh_each_epoch_in_a_plain_loader(stylized, st
     torch.manual_seed(0)
     dataset = scumble.StylizedDataset(stylized, target="waves", p=0.5, **COPIES)
     plain = scumble.StylizedDataset(stylized, target="waves", p=0, **COPIES)
+    assert [label for _, label in dataset.validation] == dataset.validation.labels.tolist()
+    assert (len(dataset.validation), dataset.validation[0][0].shape) == (12, (3, 48, 48))
     originals = torch.stack([image for image, _ in plain])
     loader = torch.utils.data.DataLoader(
         dataset, 12, num_workers=2, multiprocessing_context=start, persistent_workers=True

@@ -58,6 +58,13 @@ def test_a_dask_cluster_that_loses_a_worker_makes_the_same_pairs(shared, shapes)
     assert_same_copies(copies_in("cache"), copies_in(shared / "cache"))
 
 
+def test_a_cluster_of_one_worker_does_the_rendering_itself(shapes):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=1, threads_per_worker=1, protocol="tcp", **options) as cluster:
+        scumble.stylize(shapes, scheduler=cluster.scheduler_address, mode="intra", **LOOK)
+        assert cluster.workers[0].state.executed_count >= 4
+
+
 ON_EACH_RANK = """
 import json, os, sys
 from safetensors.torch import save_file

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
 from safetensors.torch import load_file
@@ -190,6 +191,8 @@ def test_oracle_selection_is_starred(shapes):
     result = json.loads(Path("run/result.json").read_text())
     best = max(epoch["oracle_accuracy"] for epoch in result["history"])
     assert result["targets"]["waves"]["accuracy"] == best
+    other_labels(shapes / "waves")
+    assert "oracle's target" in refusal("train", shapes, out="run", **options)
 
 
 def test_training_on_every_domain_gives_a_model_and_no_score(stylized):
@@ -210,6 +213,31 @@ def test_backbones_dream(backbone, size):
     assert backbone != "test_vit" or features.shape[1] == 9  # Patches, without the class token.
     dreams = scumble.stylized_dream(model.features, images, images.flip(0))
     assert 0 < (dreams - images).abs().mean() < 1
+
+
+def test_backbones_that_break_on_channels_last_train_without_it():
+    def layout_of(backbone):
+        model = new_classifier(Recipe(backbone=backbone, size=64, pretrained=False), ["a", "b"])
+        return model.on(torch.device("cpu")).prepare(torch.zeros(2, 64, 64, 3, dtype=torch.uint8))
+
+    assert layout_of("mobileone_s0").is_contiguous()
+    assert not layout_of("test_resnet").is_contiguous()
+
+
+def test_a_transformers_weights_load_at_another_size():
+    state = timm.create_model("test_vit").state_dict()
+    torch.save(state, "vit.pth")
+    model = new_classifier(Recipe(backbone="test_vit", size=48, weights="vit.pth"), ["a", "b"])
+    assert torch.equal(model.network.blocks[0].attn.qkv.weight, state["blocks.0.attn.qkv.weight"])
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_outputs_inside_a_dataset_never_become_a_source(shared, stylized, zipped):
+    shutil.copytree(shared / "run", stylized / "runs/one")
+    scumble.export(stylized, stylized / "more", **LOOK)
+    result = train(shutil.make_archive("all", "zip", stylized) if zipped else stylized)
+    assert result["sources"] == ["checks", "grain", "stripes"]
+    assert weights("run") == weights(shared / "run")
 
 
 def test_erm_is_the_default_recipe_with_both_methods_off():

@@ -1,6 +1,7 @@
 """Building networks that have timm's interface."""
 
 import difflib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import timm
 from torch import Tensor, nn
 from torchvision import models
 
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, first_line
 from scumble.trainer.dream import IMAGENET_MEAN, IMAGENET_STD
 
 # The papers start from torchvision's first weights; timm's bare names mean later ones.
@@ -77,10 +78,20 @@ def build_backbone(backbone: str, classes: int, size: int, pretrained: bool) -> 
     except Exception as error:  # Hubs, proxies and HTTP clients share no base class.
         fix = "Check the network. `train` can also take --weights FILE or --no-pretrained."
         raise ScumbleError(
-            f"Cannot build {name} for {size} px: {str(error).splitlines()[0]} {fix * pretrained}"
+            f"Cannot build {name} for {size} px: {first_line(error)} {fix * pretrained}"
         ) from error
     assert isinstance(network, nn.Module)
     return network
+
+
+def adapted_weights(state: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
+    """As timm would load them: torchvision's names changed, position embeddings resized."""
+    family = sys.modules[type(network).__module__]
+    if hasattr(family, "checkpoint_filter_fn"):
+        state = family.checkpoint_filter_fn(state, network)
+    elif isinstance(network, timm.models.vgg.VGG):
+        state = timm.models.vgg._filter_fn(state)
+    return state
 
 
 def normalisation(network: nn.Module) -> tuple[Sequence[float], Sequence[float]]:

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from scumble.data.devices import to_unit
 from scumble.manifests.errors import ScumbleError, refuse_newer_format
-from scumble.trainer.backbones import build_backbone, full_name, normalisation
+from scumble.trainer.backbones import adapted_weights, build_backbone, full_name, normalisation
 from scumble.trainer.recipe import Recipe
-from scumble.trainer.run_folder import MODEL_NAME, RUN_FORMAT
+from scumble.trainer.run_folder import MODEL_NAME, RUN_FORMAT, model_file
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,16 @@ class Classifier(nn.Module):
 
     def __init__(self, card: ModelCard, pretrained: bool = False) -> None:
         super().__init__()
-        self.card = card
+        self.card, self._layout = card, torch.contiguous_format
         self.network: Any = build_backbone(card.backbone, len(card.classes), card.size, pretrained)
         for name, values in zip(("mean", "std"), normalisation(self.network), strict=True):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
 
     def on(self, device: torch.device) -> "Classifier":
+        self._layout = _fastest_safe_layout(self, device)
         for tensor in self.to(device).parameters():
             if tensor.ndim == 4:
-                tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
+                tensor.data = tensor.data.contiguous(memory_format=self._layout)
         return self
 
     @property
@@ -51,7 +52,7 @@ class Classifier(nn.Module):
         return -self.mean / self.std, (1 - self.mean) / self.std
 
     def normalise(self, images: Tensor) -> Tensor:
-        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        return ((images - self.mean) / self.std).contiguous(memory_format=self._layout)
 
     def prepare(self, pixels: Tensor) -> Tensor:
         return self.normalise(to_unit(pixels))
@@ -82,7 +83,8 @@ class Classifier(nn.Module):
             for p in head.parameters()
         ]
 
-    def _spatial(self, raw: Tensor) -> Tensor:
+    def _spatial(self, output: Tensor | Sequence[Tensor]) -> Tensor:
+        raw = output if isinstance(output, Tensor) else output[-1]  # Some have several branches.
         if raw.ndim == 3:
             return raw[:, getattr(self.network, "num_prefix_tokens", 0) :]
         return raw.movedim(3, 1) if getattr(self.network, "output_fmt", "") == "NHWC" else raw
@@ -90,6 +92,21 @@ class Classifier(nn.Module):
     def to_bytes(self) -> bytes:
         card = json.dumps({"format": RUN_FORMAT, **asdict(self.card)})
         return save(portable(self.network.state_dict()), {"scumble": card})
+
+
+def _fastest_safe_layout(model: nn.Module, device: torch.device) -> torch.memory_format:
+    """Channels-last, except where torch's backward pass is known to break on it.
+
+    On MPS that is batch norm. On a CPU, a strided 1×1 convolution of few channels (RepVGG, FastViT)
+    corrupts the heap.
+    """
+    fragile = any(
+        layer.kernel_size == (1, 1) and layer.stride != (1, 1) and layer.in_channels < 16
+        for layer in model.modules()
+        if isinstance(layer, nn.Conv2d)
+    )
+    safe = device.type == "cuda" or (device.type == "cpu" and not fragile)
+    return torch.channels_last if safe else torch.contiguous_format
 
 
 def portable(state: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -129,6 +146,7 @@ def _load_backbone_weights(model: Classifier, path: Path) -> None:
         state: Any = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
         state = state.get("state_dict", state)
         state = {key.removeprefix("module."): value for key, value in state.items()}
+        state = adapted_weights(state, model.network)
         model.network.load_state_dict({key: state[key] for key in wanted}, strict=False)
     except (
         SafetensorError,
@@ -147,9 +165,9 @@ def _load_backbone_weights(model: Classifier, path: Path) -> None:
 
 def load_classifier(run: str | Path) -> Classifier:
     """The model of a run folder, or a model file, in eval mode on the CPU."""
-    path = Path(run) / MODEL_NAME if Path(run).is_dir() else Path(run)
+    path = model_file(run)
     if not path.is_file():
-        inner = sorted(str(model.parent) for model in Path(run).glob(f"*/{MODEL_NAME}"))
+        inner = sorted(str(model.parent) for model in path.parent.glob(f"*/{MODEL_NAME}"))
         fix = f"Choose one of: {', '.join(inner)}." if inner else "Give a finished run's folder."
         raise ScumbleError(f"There is no trained model at {path}. {fix}")
     try:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +37,10 @@ def stylized_dream(
         )
     centre, scale = (images.new_tensor(values).view(-1, 1, 1) for values in (mean, std))
     bounds = -centre / scale, (1 - centre) / scale
-    with frozen_statistics():
+    kind = images.device.type
+    # The gradient overflows float16, though not bfloat16.
+    half = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.float16
+    with frozen_statistics(), torch.autocast(kind, enabled=False) if half else nullcontext():
         with torch.no_grad():
             style_variance = channel_variance(features(styles))
         dreams = images.detach()

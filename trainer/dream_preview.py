@@ -13,14 +13,14 @@ from torch import Tensor
 
 from scumble.data.dataset import Dataset, Domain
 from scumble.data.decode import decode
-from scumble.data.devices import is_out_of_memory, to_pixels, to_unit, upload, use_device
+from scumble.data.devices import to_pixels, to_unit, upload, use_device
 from scumble.data.options import DataOptions, Runtime, StylizeConfig, flag_for
 from scumble.data.pairs import Job
 from scumble.data.progress import progress, say
 from scumble.data.shards import Pixels
 from scumble.data.sheet import Tile, picture_path, write_sheet
 from scumble.manifests.cache import Cache
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, is_out_of_memory
 from scumble.trainer.backbones import full_name, normalisation
 from scumble.trainer.classifier import Classifier, ModelCard, load_classifier
 from scumble.trainer.dream import stylized_dream

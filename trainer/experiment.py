@@ -13,7 +13,14 @@ from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest, digest_json
 from scumble.trainer.recipe import CopyUse, DreamConfig, Recipe
 from scumble.trainer.run_folder import RUN_FORMAT, identity
-from scumble.trainer.sources import Names, Sources, as_names, assign_roles, require_labels
+from scumble.trainer.sources import (
+    Names,
+    Sources,
+    as_names,
+    assign_roles,
+    fingerprint,
+    require_labels,
+)
 
 
 class Experiment:
@@ -40,6 +47,13 @@ class Experiment:
                 "Add images, or keep the last epoch with --select last."
             )
 
+    @property
+    def work(self) -> float:
+        """About how many images it draws, counted at 224 px."""
+        recipe = self.recipe
+        steps = recipe.epochs * (recipe.epoch_steps or len(self.sources.train) / recipe.batch_size)
+        return min(steps, recipe.max_steps or steps) * recipe.batch_size * (recipe.size / 224) ** 2
+
     def require_copies(self) -> None:
         self.job.require(self.pairs, self.sources.domains)
 
@@ -48,13 +62,15 @@ class Experiment:
         """The content of settings.json."""
         recipe, names = self.recipe, [domain.name for domain in self.sources.domains]
         restricted = bool(self.pairs) and self._style_sources < set(names)
+        seen = self.targets if recipe.select == "oracle" else []
         return {
             "format": RUN_FORMAT,
             "dataset": self.job.dataset.name,
             "recipe": self.name,
             "sources": names,
             "style_sources": sorted(self._style_sources) if restricted else [],
-            "oracle": [domain.name for domain in self.targets if recipe.select == "oracle"],
+            "oracle": [domain.name for domain in seen],
+            "oracle_fingerprint": [fingerprint(self.job.dataset, domain) for domain in seen],
             "settings": asdict(recipe),
             "fingerprint": self.sources.fingerprint,
             "manifests": [pair.key for pair in self.pairs],

@@ -17,7 +17,7 @@ from scumble.data.threads import in_batches, map_ahead
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
 from scumble.trainer.classifier import load_classifier
-from scumble.trainer.run_folder import SETTINGS_NAME, read_document
+from scumble.trainer.run_folder import SETTINGS_NAME, model_file, read_document
 from scumble.trainer.scoring import log_probabilities, score_domain, scoring_batch_size
 from scumble.trainer.sources import Names, as_names
 from scumble.trainer.team import Team
@@ -31,7 +31,7 @@ def evaluate(
     The protocol and split seed default to the run's own.
     """
     runtime, model = Runtime.take(options), load_classifier(run)
-    settings = (Path(run) if Path(run).is_dir() else Path(run).parent) / SETTINGS_NAME
+    settings = model_file(run).with_name(SETTINGS_NAME)
     stored = read_document(settings) if settings.exists() else {}
     kept = {k: v for k, v in stored.get("settings", {}).items() if k in ("protocol", "split_seed")}
     data = load_dataset(dataset, DataOptions.create(kept | options), Cache(runtime.cache).root)

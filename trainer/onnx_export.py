@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from scumble.manifests.errors import ScumbleError, needs_extra
 from scumble.manifests.files import publish
 from scumble.trainer.classifier import Classifier, load_classifier
+from scumble.trainer.run_folder import model_file
 
 TOLERANCE = 1e-3
 
@@ -70,9 +71,7 @@ def export_onnx(run: str | Path, out: str | Path | None = None) -> dict[str, Any
             f"onnxruntime's probabilities differ from torch's by {difference:.2g}, so nothing was "
             "written. Upgrade onnxruntime and onnxscript, or use another backbone."
         )
-    path = (
-        Path(out) if out else (Path(run) if Path(run).is_dir() else Path(run).parent) / "model.onnx"
-    )
+    path = Path(out).expanduser() if out else model_file(run).with_name("model.onnx")
     publish(path, content)
     return {"path": str(path), "classes": card.classes, "size": card.size, "difference": difference}
 

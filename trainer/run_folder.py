@@ -34,6 +34,12 @@ def read_document(path: Path) -> dict[str, Any]:
     return document
 
 
+def model_file(run: str | Path) -> Path:
+    """Users may name a run's folder or its model."""
+    path = Path(run).expanduser()
+    return path if path.is_file() else path / MODEL_NAME
+
+
 def identity(description: dict[str, Any]) -> dict[str, Any]:
     """What decides a run's weights, as one flat mapping."""
     settings = {k: v for k, v in description.get("settings", {}).items() if k not in PATH_SETTINGS}
@@ -41,7 +47,7 @@ def identity(description: dict[str, Any]) -> dict[str, Any]:
         "source images, labels or split": description.get("fingerprint"),
         "stylized copies": description.get("manifests"),
         "starting weights": description.get("weights_digest"),
-        "oracle's target": description.get("oracle"),
+        "oracle's target": description.get("oracle_fingerprint"),
     }
 
 

@@ -11,11 +11,12 @@ import torch
 
 from scumble.data.dataset import Domain
 from scumble.data.decode import decode
-from scumble.data.devices import can_compile, device_name, is_out_of_memory
+from scumble.data.devices import can_compile, device_name
+from scumble.data.originals import resized_originals
 from scumble.data.progress import say
 from scumble.data.shards import encode_jpeg
-from scumble.manifests.errors import ScumbleError
-from scumble.manifests.files import publish, publish_json, sweep_leftovers
+from scumble.manifests.errors import ScumbleError, is_out_of_memory
+from scumble.manifests.files import mark_as_output, publish, publish_json, sweep_leftovers
 from scumble.manifests.hashes import digest, digest_json
 from scumble.trainer.classifier import Classifier, load_classifier, new_classifier
 from scumble.trainer.experiment import Experiment
@@ -45,10 +46,9 @@ class Runner:
 
     def __init__(self, runtime: TrainRuntime, experiments: list[Experiment]) -> None:
         self.runtime, self.team = runtime, Team(runtime.device)
-        draws = sum(
-            len(e.sources.train) * e.recipe.epochs * (e.recipe.size / 224) ** 2 for e in experiments
-        )
+        draws = sum(experiment.work for experiment in experiments)
         long = self.team.device.type == "cuda" and draws >= DRAWS_THAT_REPAY_COMPILING
+        torch.backends.cudnn.benchmark |= long  # Trying kernels repays only a long job, too.
         self._compile = long if runtime.compile is None else runtime.compile
         self._inputs: dict[str, Inputs] = {}
 
@@ -141,7 +141,11 @@ class Runner:
         if key not in self._inputs:
             self._inputs.clear()
             device, budget = self.team.device, self.runtime.resident_gb
-            self._inputs[key] = Inputs(experiment.job.cache, sources, pairs, size, device, budget)
+            cache = experiment.job.cache
+            if self.team.leads and self.team.size > 1:  # The others then find the originals cached.
+                resized_originals(cache, sources.domains, sources.train.hashes, size)
+            self.team.gather(None)
+            self._inputs[key] = Inputs(cache, sources, pairs, size, device, budget)
         return self._inputs[key]
 
     def _score(
@@ -150,6 +154,8 @@ class Runner:
         score = score_domain(model, experiment.job.dataset, domain, self.team)
         score["also_in_sources"] = experiment.sources.count_shared(domain.hashes[domain.scored])
         # Thumbnails, so that a report needs nothing but the run.
+        if self.team.leads:
+            mark_as_output(folder / "mistakes")
         for mistake in score["mistakes"]:
             at = domain.paths.index(mistake["path"])
             mistake["picture"] = f"mistakes/{domain.hashes[at].decode()}.jpg"

@@ -3,6 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -19,7 +20,9 @@ class Team:
         self.rank, self.size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
         self.device = use_device(device, int(os.environ.get("LOCAL_RANK", 0)))
         if self.size > 1 and not dist.is_initialized():
-            dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
+            backend = "nccl" if self.device.type == "cuda" else "gloo"
+            # The leader may spend long resizing a new dataset while the others wait.
+            dist.init_process_group(backend, timeout=timedelta(hours=4))
             atexit.register(dist.destroy_process_group)
 
     @property

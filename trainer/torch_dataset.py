@@ -8,12 +8,16 @@ import numpy as np
 import torch
 from PIL import Image
 
+from scumble.data.decode import decode
 from scumble.data.pairs import Job
+from scumble.data.shards import Pixels
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
 from scumble.trainer.recipe import CopyUse
 from scumble.trainer.sampling import TrainingRows
 from scumble.trainer.sources import Names, Sources, as_names, assign_roles
+
+Transform = Callable[[Image.Image], Any]
 
 
 class StylizedDataset(torch.utils.data.Dataset[tuple[Any, int]]):
@@ -32,7 +36,8 @@ class StylizedDataset(torch.utils.data.Dataset[tuple[Any, int]]):
         target: Names = None,
         sources: Names = None,
         style_sources: Names = None,
-        transform: Callable[[Image.Image], Any] | None = None,
+        transform: Transform | None = None,
+        val_transform: Transform | None = None,
         cache: str | Path | None = None,
         **options: Any,
     ) -> None:
@@ -50,13 +55,7 @@ class StylizedDataset(torch.utils.data.Dataset[tuple[Any, int]]):
         chosen = Sources(job.dataset, domains)
         self.p, self.transform, self.classes = config.p, transform, chosen.classes
         self.labels = chosen.train.labels
-        self.validation = [
-            (domains[owner].locations[member], int(label))
-            for owner, member, label in zip(
-                chosen.val.domains, chosen.val.members, chosen.val.labels, strict=True
-            )
-        ]
-        """The (file, label) of each validation image, none of which is an item or a style."""
+        self.validation = ValidationImages(chosen, config.size, val_transform)
         self._rows = TrainingRows(job.cache, chosen, pairs, config.size)
 
     def __len__(self) -> int:
@@ -66,7 +65,26 @@ class StylizedDataset(torch.utils.data.Dataset[tuple[Any, int]]):
         index = range(len(self))[index]
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         [row] = self._rows.draw(np.array([index]), self.p, rng)
-        pixels, label = self._rows.rows.image(row), int(self.labels[index])
-        if self.transform:
-            return self.transform(Image.fromarray(pixels)), label
-        return torch.from_numpy(pixels).permute(2, 0, 1) / 255, label
+        return _as_item(self._rows.rows.image(row), self.transform), int(self.labels[index])
+
+
+class ValidationImages(torch.utils.data.Dataset[tuple[Any, int]]):
+    """The sources' validation images, none of which is trained on or lends a style."""
+
+    def __init__(self, sources: Sources, size: int, transform: Transform | None) -> None:
+        places = zip(sources.val.domains, sources.val.members, strict=True)
+        self._locations = [sources.domains[owner].locations[member] for owner, member in places]
+        self.labels, self.size, self.transform = sources.val.labels, size, transform
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        pixels = decode(self._locations[index], self.size)
+        return _as_item(pixels, self.transform), int(self.labels[index])
+
+
+def _as_item(pixels: Pixels, transform: Transform | None) -> Any:
+    if transform:
+        return transform(Image.fromarray(pixels))
+    return torch.from_numpy(pixels).permute(2, 0, 1) / 255

@@ -44,19 +44,21 @@ def train(
         tag = digest_json([e.tag for e in experiments])[:8] if several else first.tag
         name = "-".join([first.name, *held_out, tag])
         out = Path("runs", file_name(job.dataset.name), file_name(name))
-    out = Path(out)
+    out = Path(out).expanduser()
     paths = [out / file_name(e.targets[0].name) for e in experiments] if several else [out]
     if several:
         _check_summary_folder(out, paths)
+    unfinished = []
     for experiment, path in zip(experiments, paths, strict=True):
         folder = RunFolder(path, experiment.description)
         folder.check()
         if folder.result() is None:
             experiment.require_copies()
+            unfinished.append(experiment)
 
     from scumble.trainer.runner import Runner
 
-    runner = Runner(runtime, experiments)
+    runner = Runner(runtime, unfinished)
     results = [runner.run(*planned) for planned in zip(experiments, paths, strict=True)]
     if not several:
         return results[0]

@@ -3,12 +3,13 @@
 import errno
 import signal
 import threading
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 import click
 
 from scumble.cli import cache, datasets, experiments, pictures, rendering, training
-from scumble.manifests.errors import ScumbleError
+from scumble.manifests.errors import ScumbleError, is_out_of_memory
 
 KEPT = "Finished work is kept, and the same command goes on from it."
 
@@ -26,8 +27,14 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             click.echo(f"Stopped. {KEPT}", err=True)
             ctx.exit(130)
-        except MemoryError as error:
-            raise click.ClickException(f"Out of memory: free some. {KEPT}") from error
+        except BrokenExecutor as error:
+            message = f"A worker was killed, probably for lack of memory: free some. {KEPT}"
+            raise click.ClickException(message) from error
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            message = f"Out of memory: free some, or choose another --device. {KEPT}"
+            raise click.ClickException(message) from error
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly, as `scumble predict | head` expects.
