@@ -71,7 +71,7 @@ def _usual_training(bench: Bench, dataset: Path, careful: bool, **settings: Any)
 
 
 def train(bench: Bench) -> None:
-    dataset, epochs = (bench.images(PACS_IMAGES), 3) if bench.on_gpu else (bench.images(288), 2)
+    dataset, epochs = (bench.images(PACS_IMAGES), 3) if bench.on_gpu else (bench.images(320), 1)
     for backbone in ("resnet18", "resnet50") if bench.on_gpu else ("resnet18",):
         for dream in (False, True):
             settings: dict[str, Any] = {"backbone": backbone, "dream": dream, "epochs": epochs}
@@ -81,6 +81,7 @@ def train(bench: Bench) -> None:
                     bench, dataset, name != "usual", **settings
                 )
                 row(f"{name} training, {work}", timing, f"{timing.json['rate']:,.1f}/s")
+            settings["epoch_steps"] = timing.json["steps"]  # The splits differ by a few images.
             for compile in (False, True) if bench.on_gpu else (False,):
                 ours, rate = _train(bench, dataset, **bench.options(compile=compile, **settings))
                 ratios = "; ".join(
@@ -93,7 +94,7 @@ def train(bench: Bench) -> None:
 
 def wide(bench: Bench) -> None:
     """The other modes, inputs and interfaces, with `small`."""
-    dataset = bench.images(PACS_IMAGES if bench.on_gpu else 288)
+    dataset = bench.images(PACS_IMAGES if bench.on_gpu else 176)
     options = bench.options(stylizer="small")
     paintings = _photographs(bench.fresh(), 16)
     for mode in ("inter", "intra", "painting"):
@@ -105,7 +106,15 @@ def wide(bench: Bench) -> None:
 
     resident = 8
     for p, gigabytes in ((0, resident), (0.5, resident), (0.5, 0)):
-        timing, rate = _train(bench, dataset, **options, p=p, resident_gb=gigabytes, epochs=2)
+        timing, rate = _train(
+            bench,
+            dataset,
+            **options,
+            p=p,
+            resident_gb=gigabytes,
+            epochs=2,
+            batch_size=128 if bench.on_gpu else 32,
+        )
         row(f"`train`, p {p}, {'resident' if gigabytes else 'streaming'}", timing, f"{rate:,.1f}/s")
     run = timing.json["run"]
     row("`predict`, one 12-megapixel image", scumble("predict", run, one, device=bench.device))
@@ -131,16 +140,50 @@ def _photographs(folder: Path, count: int, turn: int = 0) -> Path:
     return folder
 
 
-def large(bench: Bench) -> None:
-    """Ten times PACS's images beside once, at 32 px and with a tiny backbone: memory stays flat."""
+def _tree(bench: Bench, images: int) -> Path:
+    generate_tree(root := bench.fresh(), images)
+    return root
+
+
+def streaming(bench: Bench) -> None:
+    """Ten times PACS's images beside once, with a tiny backbone: memory should stay flat."""
+    settings = {"backbone": "test_resnet", "resident_gb": 0, "epochs": 1, "epoch_steps": 30}
     for images in (10_000, 100_000):
-        dataset = bench.fresh()
-        generate_tree(dataset, images)
-        options = bench.options(stylizer="small", size=32, mode="intra")
-        _renders(f"`stylize`, {images:,} images", scumble("stylize", dataset, **options))
-        settings = {"backbone": "test_resnet", "p": 0.5, "resident_gb": 0, "epochs": 1}
-        timing, rate = _train(bench, dataset, **options, **settings)
-        row(f"`train`, streaming {images:,} images", timing, f"{rate:,.0f}/s")
+        timing, _ = _train(bench, _tree(bench, images), **bench.options(**settings))
+        decoded = images * bench.size**2 * 3 / 1e9
+        row(f"`train`, streaming from {images:,} images", timing, f"{decoded:.1f} GB if decoded")
 
 
-SUITES = {suite.__name__: suite for suite in (startup, stylize, train, wide, large)}
+# Exits as the first batch reaches the loss.
+START_OF_TRAIN = """
+import os, sys, scumble.cli, scumble.trainer.step as step
+step.Objective.loss = lambda *_: os._exit(0)
+scumble.cli.main(sys.argv[1:])
+"""
+
+
+def files(bench: Bench) -> None:
+    """Warm commands on many tiny files, against a bare walk that stats each."""
+    imports = python("-c", "import scumble.trainer.runner")
+    row("importing torch and timm", imports)
+    for images in (60_000, 600_000):
+        dataset = _tree(bench, images)
+        options = bench.options(stylizer="small", size=16, mode="intra")
+        _renders(f"`stylize`, {images:,} files, cold", scumble("stylize", dataset, **options))
+        train = ["train", dataset, "--target=domain_0", "--no-pretrained", f"--out={bench.fresh()}"]
+        train += [f"--{name}={value}" for name, value in options.items()]
+        script = (
+            f"import benchmarks.tree as t, pathlib; t.stat_walk(pathlib.Path({str(dataset)!r}))"
+        )
+        walk = fastest(*(python("-c", script) for _ in range(2)))
+        row("a bare walk", walk)
+        python("-c", START_OF_TRAIN, *train)  # Caches the resized originals.
+        for work, timing in {
+            "`inspect`": scumble("inspect", dataset, cache=options["cache"]),
+            "`stylize`, a cache hit": scumble("stylize", dataset, **options),
+            "`train`, to its first batch": python("-c", START_OF_TRAIN, *train),
+        }.items():
+            row(work, timing, f"{timing.seconds / walk.seconds:.1f}x the walk")
+
+
+SUITES = {s.__name__: s for s in (startup, stylize, train, wide, streaming, files)}

@@ -87,7 +87,8 @@ def main(
         with torch.no_grad():
             for images, labels in validation:
                 int((model(images.to(device)).argmax(1).cpu() == labels).sum())
-    print(json.dumps({"rate": 128 * len(training) / (time.perf_counter() - began)}))
+    rate = 128 * len(training) / (time.perf_counter() - began)
+    print(json.dumps({"rate": rate, "steps": len(training)}))
 
 
 if __name__ == "__main__":

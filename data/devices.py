@@ -1,6 +1,6 @@
 """Choosing a device, and moving work to and from it without waiting."""
 
-import ctypes
+import os
 import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,8 +13,6 @@ from torch import Tensor
 
 from scumble.data.progress import say
 from scumble.manifests.errors import ScumbleError, first_line
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 
 def choose_devices(names: str | None) -> list[torch.device]:
@@ -35,16 +33,12 @@ def choose_devices(names: str | None) -> list[torch.device]:
 
 def use_device(name: str | None, index: int = 0) -> torch.device:
     """Pick one of `choose_devices(name)` and make this process ready to work on it."""
+    # Else each large CPU tensor faults in 4 KB at a time. torch reads this at its first allocation.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     devices = choose_devices(name)
     device = devices[index % len(devices)]
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    elif platform.libc_ver()[0] == "glibc":
-        # glibc hands each large tensor back to the kernel, and the next one faults in page by
-        # page, which can cost as much as the convolution that fills it.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
     return device
 
 

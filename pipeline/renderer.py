@@ -23,7 +23,7 @@ from scumble.pipeline.network import adain, channel_stats
 from scumble.pipeline.weights import load_stylizer
 
 # Values in a batch's largest feature map. A CPU is fastest while they stay in its cache.
-BATCH_VALUES = {"cpu": 6_500_000, "mps": 52_000_000, "cuda": 206_000_000}
+BATCH_VALUES = {"cpu": 3_300_000, "mps": 52_000_000, "cuda": 206_000_000}
 
 
 class Renderer:
