@@ -1,10 +1,12 @@
 """Options declared once: a field here is a keyword, a recipe key and a command-line flag."""
 
 import difflib
+import json
 import math
 import os
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
@@ -58,6 +60,9 @@ class OptionSpec:
             return None
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        if isinstance(value, str) and self.kind is not str:  # People quote numbers in files.
+            with suppress(ValueError):
+                value = json.loads(value.lower())
         if self.choices and isinstance(value, str):
             value = value.lower()
         if self.choices and value not in self.choices:

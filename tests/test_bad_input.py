@@ -71,7 +71,7 @@ def test_a_mistake_gets_one_message_and_starts_no_run(shapes, command, words):
     ("text", "words"),
     [
         ("epoch = 3", "Did you mean epochs"),
-        ('epochs = "3"', "a whole number"),
+        ('epochs = "three"', "a whole number"),
         ("epochs = true", "a whole number"),
         ("dream = 1", "true or false"),
         ("batch-size = 3\nbatch_size = 4", "set twice"),
@@ -86,7 +86,7 @@ def test_a_wrong_recipe_file_names_its_fault(text, words):
 
 
 def test_a_recipe_as_windows_saves_it_reads_like_a_clean_one_and_options_win():
-    text = '# Mine\r\n\r\nBatch-Size = 64\r\nLR = 1\r\noptimizer = "Adam"\r\np = 0.2'
+    text = '# Mine\r\n\r\nBatch-Size = "64"\r\nLR = 1\r\noptimizer = "Adam"\r\np = 0.2'
     Path("mine.toml").write_text(text, encoding="utf-8-sig", newline="")
     assert load_recipe("mine.toml", {"p": 1}) == Recipe(
         batch_size=64, lr=1.0, optimizer="adam", p=1
