@@ -1,13 +1,13 @@
 """Batches of uint8 pixels on the device: held there when they fit, streamed when they do not."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from scumble.data.devices import upload
-from scumble.data.progress import progress
 from scumble.data.shards import Pixels
 from scumble.data.threads import map_ahead
 from scumble.manifests.hashes import Indices
@@ -37,24 +37,24 @@ class Feed:
         device: torch.device,
         budget: int = 0,
     ) -> None:
-        self._read, self.count, self.device = read, count, device
-        self._resident: Tensor | None = None
-        if 0 < count * size * size * 3 <= budget:
-            pixels = torch.empty((count, size, size, 3), dtype=torch.uint8, device=device)
-            groups = in_order(count, 64)
-            with progress("Decoding", count) as advance:
-                for group, batch in zip(groups, self.batches(groups), strict=True):
-                    pixels[group[0] : group[-1] + 1] = batch
-                    advance(len(group))
-            self._resident = pixels
-
-    @property
-    def bytes_held(self) -> int:
-        return 0 if self._resident is None else self._resident.numel()
+        self._read, self.count, self._size, self.device = read, count, size, device
+        decoded = count * size * size * 3
+        self.bytes_held = decoded if decoded <= budget else 0
 
     def batches(self, groups: Iterable[Indices]) -> Iterator[Tensor]:
         """One (B, S, S, 3) tensor for each group of indices."""
-        if (pixels := self._resident) is not None:
-            return (pixels.index_select(0, upload(group, self.device)) for group in groups)
+        if self.bytes_held:
+            return (self._resident.index_select(0, upload(g, self.device)) for g in groups)
+        return self._streamed(groups)
+
+    def _streamed(self, groups: Iterable[Indices]) -> Iterator[Tensor]:
         decoded = map_ahead(lambda group: np.stack([*map(self._read, group.tolist())]), groups)
         return (upload(batch, self.device) for batch in decoded)
+
+    @cached_property
+    def _resident(self) -> Tensor:
+        shape, groups = (self.count, self._size, self._size, 3), in_order(self.count, 64)
+        pixels = torch.empty(shape, dtype=torch.uint8, device=self.device)
+        for group, batch in zip(groups, self._streamed(groups), strict=True):
+            pixels[group[0] : group[-1] + 1] = batch
+        return pixels
