@@ -147,7 +147,13 @@ def _tree(bench: Bench, images: int) -> Path:
 
 def streaming(bench: Bench) -> None:
     """Ten times PACS's images beside once, with a tiny backbone: memory should stay flat."""
-    settings = {"backbone": "test_resnet", "resident_gb": 0, "epochs": 1, "epoch_steps": 30}
+    settings = {
+        "backbone": "test_resnet",
+        "resident_gb": 0,
+        "batch_size": 16,
+        "epochs": 1,
+        "epoch_steps": 100,
+    }
     for images in (10_000, 100_000):
         timing, _ = _train(bench, _tree(bench, images), **bench.options(**settings))
         decoded = images * bench.size**2 * 3 / 1e9

@@ -95,7 +95,7 @@ def test_existing_set_is_measured_by_its_file_names(colours):
         save(f"set/{name}.png", (250, at, 0))
     result = cli_json("bias", "fair", conflicts="set")
     per_class = result["models"]["fair"]["per_class"]
-    assert per_class[red] == {"shape_bias": 0.75, "by_shape": 3, "by_texture": 1}
+    assert per_class[red] == {"shape_bias": 2 / 3, "by_shape": 2, "by_texture": 1}
     assert per_class["cat"]["shape_bias"] is None
     assert (result["images"], result["skipped"][0]["path"]) == (5, "cover.png")
 
@@ -165,3 +165,9 @@ def test_transfer_nears_the_texture_whatever_the_batch():
     assert (after - wanted).norm() < 0.7 * (before - wanted).norm()
     alone = transfer(network, contents[:1], textures[:1], 8, 1.0)
     assert (alone - painted[:1]).abs().mean() < 0.01
+
+
+def test_a_texture_that_the_model_cannot_name_adds_no_shape_bias():
+    predicted, shapes, textures = np.array([[0, 0, 0, 0], [0, 0, 0, 1], [-1, -1, 1, 0]])
+    result = shape_bias(predicted, shapes, textures, {"dog": 0, "cat": 1, "oven": -1})
+    assert result["per_class"]["dog"]["shape_bias"] == 0.5

@@ -73,6 +73,9 @@ def shape_bias(
     predicted: Indices, shapes: Indices, textures: Indices, classes: dict[str, int]
 ) -> dict[str, Any]:
     """The paper's equation 3: of the answers c that match either cue, the share that is shape."""
+    # A model that lacks one of an image's two classes has no choice to make.
+    fair = (shapes != UNKNOWN_CLASS) & (textures != UNKNOWN_CLASS)
+    predicted, shapes, textures = predicted[fair], shapes[fair], textures[fair]
     per_class: dict[str, dict[str, Any]] = {}
     for name, label in classes.items():
         shape, texture = (
