@@ -1,15 +1,14 @@
 """Loading stylizer weights, ours or the classic pair, and refusing ones that do not work."""
 
-import pickle
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
 from scumble.data.pairs import stylizer_files
+from scumble.data.weight_files import BAD_WEIGHTS, read_weights
 from scumble.manifests.errors import ScumbleError
 from scumble.pipeline.network import Stylizer
 
@@ -27,16 +26,7 @@ def load_stylizer(name: str) -> Stylizer:
         with torch.device("meta"):
             network = Stylizer(widths, deep_layers=last - 4)
         network.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
-    except (
-        SafetensorError,
-        pickle.UnpicklingError,
-        EOFError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        AttributeError,
-        ValueError,
-    ) as error:
+    except BAD_WEIGHTS as error:
         raise ScumbleError(
             f"{name} does not hold AdaIN weights as plain tensors ({type(error).__name__}). "
             "Use --stylizer base, a file from `scumble fit-stylizer`, or a folder of the classic "
@@ -65,7 +55,7 @@ def reconstruction_error(network: Stylizer) -> float:
 
 
 def _convolutions(path: Path) -> list[tuple[Tensor, Tensor]]:
-    state = torch.load(path, map_location="cpu", weights_only=True)
+    state = read_weights(path)
     indices = sorted({int(key.partition(".")[0]) for key in state})
     return [(state[f"{at}.weight"].float(), state[f"{at}.bias"].float()) for at in indices]
 

@@ -1,7 +1,6 @@
 """A backbone with a new head, and the one file that holds all a trained one needs."""
 
 import json
-import pickle
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from scumble.data.devices import to_unit
+from scumble.data.weight_files import BAD_WEIGHTS, read_weights
 from scumble.manifests.errors import ScumbleError, refuse_newer_format
 from scumble.trainer.backbones import adapted_weights, build_backbone, full_name, normalisation
 from scumble.trainer.recipe import Recipe
@@ -142,20 +142,12 @@ def _load_backbone_weights(model: Classifier, path: Path) -> None:
     head = {id(parameter) for parameter in model.head_parameters()}
     wanted = [k for k, v in own.items() if id(v) not in head and "num_batches_tracked" not in k]
     try:
-        safe = path.suffix.lower() == ".safetensors"
-        state: Any = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
+        state = read_weights(path)
         state = state.get("state_dict", state)
         state = {key.removeprefix("module."): value for key, value in state.items()}
         state = adapted_weights(state, model.network)
         model.network.load_state_dict({key: state[key] for key in wanted}, strict=False)
-    except (
-        SafetensorError,
-        pickle.UnpicklingError,
-        EOFError,
-        LookupError,
-        RuntimeError,
-        AttributeError,
-    ) as error:
+    except BAD_WEIGHTS as error:
         lacks = f": it lacks {error}" if isinstance(error, KeyError) else ""
         raise ScumbleError(
             f"{path} is not a plain state dict of {model.card.backbone}{lacks}. Name its "
