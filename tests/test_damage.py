@@ -102,7 +102,9 @@ def test_a_cache_too_large_to_check_whole_is_checked_row_by_row(shared, stylized
     [shard] = used_pair(shared).glob("*.h5")
     content = shard.read_bytes()
     shard.write_bytes(content[:6000] + bytes(len(content) - 6000))
-    assert "row that fails its checksum" in refusal("train", stylized, **TRAIN, p=1, resident_gb=0)
+    assert shard.name in refusal("train", stylized, **TRAIN, p=1, resident_gb=0)
+    assert Path(f"{shard}.damaged").exists()
+    assert Path("run/settings.json").exists()  # Training had begun.
     assert not Path("run/model.safetensors").exists()
 
 

@@ -60,7 +60,7 @@ def test_stylize_survives_being_killed(tmp_path):
 def test_a_signal_gives_one_message_keeps_finished_work_and_leaves_no_worker(
     shapes, number, device
 ):
-    process = start("stylize", shapes, **LOOK | {"device": device, "copies": 4})
+    process = start("stylize", shapes, **LOOK | {"device": device, "copies": 8})
     wait_for(lambda: any(Path("cache/pairs").rglob("*.h5")), process)
     workers = psutil.Process(process.pid).children(recursive=True)
     # A terminal sends Ctrl-C to the whole group.
@@ -71,7 +71,7 @@ def test_a_signal_gives_one_message_keeps_finished_work_and_leaves_no_worker(
         assert [line[:8] for line in errors.splitlines() if " on cpu: " not in line] == ["Stopped."]
     _, alive = psutil.wait_procs(workers, timeout=3)
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
-    assert cli_json("stylize", shapes, "--dry-run", **LOOK, copies=4)["reused"] >= 80
+    assert cli_json("stylize", shapes, "--dry-run", **LOOK, copies=8)["reused"] >= 160
 
 
 def test_a_full_disk_gives_one_message_and_keeps_finished_work(shared, shapes, monkeypatch):
@@ -138,13 +138,13 @@ def test_training_out_of_memory_says_so_and_resumes_to_the_same_bits(
 
 
 def test_a_killed_train_resumes_to_the_same_bits_and_other_settings_leave_it_alone(stylized):
-    options = TRAIN | {"epochs": 5}
+    options = TRAIN | {"epochs": 10}
     process = start("train", stylized, out="run", **options)
     wait_for(Path("run/checkpoint.safetensors").exists, process)
     process.kill()
     process.communicate()
     assert "differs in: lr" in refusal("train", stylized, out="run", **options, lr=0.1)
-    assert 0 < cli_json("train", stylized, out="run", **options)["resumed_from_epoch"] < 5
+    assert 0 < cli_json("train", stylized, out="run", **options)["resumed_from_epoch"] < 10
     cli_json("train", stylized, out="whole", **options)
     assert (
         Path("run/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
