@@ -1,5 +1,6 @@
 import math
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 
 from scumble import ScumbleError
 from scumble.data.demo import draw
+from scumble.data.devices import can_compile
 from scumble.data.pairs import stylizer_files
 from scumble.manifests.hashes import as_hashes, digest, distinct
 from scumble.manifests.pair import Look, Pair, Side
@@ -173,3 +175,13 @@ def test_styles_are_uniform_over_the_pool_and_change_with_the_seed():
     first, second = (choose_styles(pair_of(contents, pool, seed), contents) for seed in (0, 1))
     assert np.abs(np.unique(first, return_counts=True)[1] - 500).max() < 80
     assert 0.07 < (first == second).mean() < 0.13
+
+
+def test_without_a_compiler_rendering_goes_on_uncompiled(monkeypatch, capsys):
+    content, style = pictures("grain", 16), pictures("stripes", 16)
+    wanted = render(Renderer("small", 16, "cpu"), content, style)
+    monkeypatch.setattr(torch, "compile", mock.Mock(side_effect=RuntimeError("no C++ compiler")))
+    can_compile.cache_clear()
+    assert np.array_equal(render(Renderer("small", 16, "cpu", True), content, style), wanted)
+    assert "Running uncompiled" in capsys.readouterr().err
+    can_compile.cache_clear()
