@@ -132,8 +132,9 @@ def _check_all(locations: list[str]) -> Iterator[Outcome]:
 def _check_in_workers(locations: list[str], batch: int) -> Iterator[Outcome]:
     import joblib
 
-    starts = range(0, len(locations), batch)
-    tasks = (joblib.delayed(_check)(locations[start : start + batch]) for start in starts)
+    from scumble.data.threads import in_batches
+
+    tasks = map(joblib.delayed(_check), in_batches(locations, batch))
     try:
         for outcomes in joblib.Parallel(n_jobs=-1, return_as="generator")(tasks):
             yield from outcomes

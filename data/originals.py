@@ -15,8 +15,9 @@ from scumble.data.progress import progress
 from scumble.data.shards import Rows, encode_jpeg, write_shard
 from scumble.data.threads import in_batches, map_ahead
 from scumble.manifests.cache import Cache
+from scumble.manifests.files import nearest_existing
 from scumble.manifests.hashes import Hashes, digest_json
-from scumble.manifests.pair import CODEC, rows_per_shard
+from scumble.manifests.pair import CODEC, in_shards
 
 
 def resized_originals(cache: Cache, domains: Sequence[Domain], wanted: Hashes, size: int) -> Rows:
@@ -26,15 +27,15 @@ def resized_originals(cache: Cache, domains: Sequence[Domain], wanted: Hashes, s
     if not len(missing):
         return memo.rows(wanted)
 
-    if not os.access(next(p for p in (folders[0], *folders[0].parents) if p.exists()), os.W_OK):
+    if not os.access(nearest_existing(folders[0]), os.W_OK):
         folders.append(_scratch_folder() / folders[0].name)
 
     def compress(originals: Sequence[Original]) -> list[bytes]:
         return [encode_jpeg(decode(location, size, expected)) for location, expected in originals]
 
-    locator, step = Locator(domains), rows_per_shard(size)
+    locator = Locator(domains)
     with progress("Resizing", len(missing)) as advance:
-        for hashes in (missing[start : start + step] for start in range(0, len(missing), step)):
+        for hashes in in_shards(missing, size):
             blobs = []
             for batch in map_ahead(compress, in_batches(locator.originals(hashes), 32)):
                 blobs += batch

@@ -67,6 +67,11 @@ def sweep_leftovers(folder: Path, suffixes: tuple[str, ...] = (TEMPORARY_SUFFIX,
                     Path(parent, name).unlink()
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path, or the folder in which writing to it would start."""
+    return next(place for place in (path, *path.parents) if place.exists())
+
+
 def file_name(name: str, limit: int = 200) -> str:
     """A user's name for something as one harmless part of a path, of at most `limit` bytes."""
     safe = name.replace("/", "_").replace("\\", "_").encode(errors="replace")[:limit]

@@ -14,6 +14,11 @@ def rows_per_shard(size: int) -> int:
     return min(2048, 2048 * 256**2 // size**2)
 
 
+def in_shards(images: Hashes, size: int, rows_each: int = 1) -> list[Hashes]:
+    step = max(1, rows_per_shard(size) // rows_each)
+    return [images[start : start + step] for start in range(0, len(images), step)]
+
+
 @dataclass(frozen=True)
 class Look:
     """The settings that decide a copy's pixels."""
@@ -65,6 +70,4 @@ class Pair:
     @cached_property
     def chunks(self) -> list[Hashes]:
         """The content images of each shard. An image's copies are consecutive rows."""
-        contents = self.content.contents
-        step = max(1, rows_per_shard(self.look.size) // self.look.copies)
-        return [contents[start : start + step] for start in range(0, len(contents), step)]
+        return in_shards(self.content.contents, self.look.size, self.look.copies)

@@ -17,7 +17,7 @@ from scumble.data.pairs import SHIPPED_STYLIZERS, stylizer_files
 from scumble.data.progress import progress, say
 from scumble.data.workers import run_in_lanes
 from scumble.manifests.errors import ScumbleError, needs_extra
-from scumble.manifests.pair import Look, rows_per_shard
+from scumble.manifests.pair import Look, in_shards
 from scumble.pipeline.options import RenderRuntime
 from scumble.pipeline.plan import Plan
 from scumble.pipeline.renderer import Renderer, shared_renderer
@@ -64,8 +64,7 @@ def _worker(plan: Plan, runtime: RenderRuntime) -> Worker:
 def execute(plan: Plan, runtime: RenderRuntime) -> None:
     locator, cache = Locator(plan.job.images(plan.domains)), plan.job.cache
     with _engine(_worker(plan, runtime), runtime) as run:
-        missing, step = plan.unmeasured_styles, rows_per_shard(plan.look.size)
-        groups = (missing[start : start + step] for start in range(0, len(missing), step))
+        groups = in_shards(plan.unmeasured_styles, plan.look.size)
         style_tasks = [StyleTask(locator.originals(group), plan.stats_folder) for group in groups]
         run("Measuring styles", measure_styles, style_tasks)
 

@@ -13,6 +13,7 @@ from scumble.data.dataset import Domain
 from scumble.data.memo import Memo
 from scumble.data.pairs import Job
 from scumble.manifests.errors import ScumbleError
+from scumble.manifests.files import nearest_existing
 from scumble.manifests.hashes import Hashes, as_hashes, digest_json, distinct
 from scumble.manifests.pair import Look, Pair
 from scumble.pipeline.pairing import choose_styles
@@ -88,7 +89,7 @@ class Plan:
 
     def check_disk(self) -> None:
         root = self.job.cache.root
-        free = shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free
+        free = shutil.disk_usage(nearest_existing(root)).free
         if self.disk_bytes > free:
             raise ScumbleError(
                 f"These copies need about {self.disk_bytes / 1e6:,.0f} MB of disk, but {root} has "
