@@ -27,6 +27,20 @@ Outcome = tuple[bytes, str]
 """A hash, or else UNREADABLE or UNKNOWN and the reason."""
 
 
+def remember(path: Path, body: bytes) -> None:
+    with suppress(OSError):  # With a read-only cache, the next start is just as slow.
+        publish(path, digest(body).encode() + body)
+
+
+def recall(path: Path) -> bytes:
+    """What `remember` wrote, or nothing if it is missing or damaged."""
+    with suppress(OSError), path.open("rb") as file:
+        checksum, body = file.read(HASH_LENGTH), file.read()
+        if digest(body).encode() == checksum:
+            return body
+    return b""
+
+
 @dataclass
 class _Index:
     fingerprint: str
@@ -39,10 +53,8 @@ class _Index:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with suppress(OSError, ValueError, TypeError):
-            with path.open("rb") as file:
-                checksum, body = file.read(HASH_LENGTH), file.read()
-            if digest(body).encode() == checksum:
+        with suppress(ValueError, TypeError):
+            if body := recall(path):
                 header = io.BytesIO(body).readline()
                 fingerprint, reasons = json.loads(header)
                 keys, hashes = np.frombuffer(body, HASH_DTYPE, offset=len(header)).reshape(2, -1)
@@ -51,9 +63,7 @@ class _Index:
 
     def write(self, path: Path) -> None:
         header = json.dumps([self.fingerprint, self.reasons]).encode() + b"\n"
-        body = b"".join((header, self.keys.tobytes(), self.hashes.tobytes()))
-        with suppress(OSError):  # With a read-only cache, the next start is just as slow.
-            publish(path, digest(body).encode() + body)
+        remember(path, b"".join((header, self.keys.tobytes(), self.hashes.tobytes())))
 
     def carried_over(self, fingerprint: str, locations: list[str], stamps: list[int]) -> Self:
         """The index of these files, with all that this one knows of them."""

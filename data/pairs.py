@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from scumble.data.dataset import Dataset, Domain, Skipped
+from scumble.data.duplicates import find_duplicates
 from scumble.data.load import load_dataset, load_images
 from scumble.data.options import StylizeConfig, as_flags
 from scumble.data.progress import say
@@ -16,7 +17,7 @@ from scumble.data.shards import Rows, read_index
 from scumble.manifests.cache import Cache, mark_damaged
 from scumble.manifests.errors import DamageError, ScumbleError
 from scumble.manifests.gate import eligible_pairs
-from scumble.manifests.hashes import Hashes, among, digest
+from scumble.manifests.hashes import Hashes, digest
 from scumble.manifests.pair import Look, Pair, Side
 from scumble.manifests.upkeep import list_pairs
 
@@ -88,16 +89,19 @@ class Job:
     def _load_paintings(self, folder: str) -> tuple[Domain, list[Skipped]]:
         found = load_images(folder, self.cache.root)
         [domain] = found.domains
-        inside = among(domain.hashes, np.concatenate([d.contents for d in self.dataset.domains]))
-        if inside.all():
+        twins = find_duplicates(domain, self.dataset.domains, self.cache)
+        if len(twins) == len(domain):
             raise ScumbleError(
                 f"Every image in {folder} is also in {self.dataset.name}, so its "
                 "styles could leak into training. Use other paintings, or --mode inter or intra."
             )
-        reason = f"it is also in {self.dataset.name}, so it is no style"
-        skipped = found.skipped + [Skipped(domain.paths[i], reason) for i in np.flatnonzero(inside)]
+        skipped = found.skipped + [
+            Skipped(domain.paths[at], f"it looks like {twin} in the dataset, so it is no style")
+            for at, twin in twins.items()
+        ]
         tell([], skipped)
-        return replace(domain, name="paintings", train=~inside), skipped
+        outside = ~np.isin(np.arange(len(domain)), list(twins))
+        return replace(domain, name="paintings", train=outside), skipped
 
     def pairs(
         self, sources: Sequence[Domain], style_sources: Sequence[str] | None = None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from scumble.data.duplicates import find_duplicates
 from scumble.data.load import load_dataset, load_images
 from scumble.data.options import DataOptions
 from scumble.data.originals import resized_originals
@@ -15,7 +16,6 @@ from scumble.data.threads import map_ahead
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest, distinct
-from scumble.pipeline.duplicates import find_duplicates
 from scumble.pipeline.fit_options import FitConfig
 
 WHOLE_OVER_CROP = 256 / 176
@@ -37,7 +37,7 @@ class FitImages:
         self.skipped = [entry for images in found for entry in images.skipped]
         tell([], self.skipped)
         banned = [d for s in exclude for d in load_dataset(s, DataOptions(), cache.root).domains]
-        twins = find_duplicates(domains, banned) if banned else [{} for _ in domains]
+        twins = [find_duplicates(domain, banned, cache) if banned else {} for domain in domains]
 
         self.excluded, self.hashes = [], []
         for folder, domain, dropped in zip(folders, domains, twins, strict=True):
@@ -49,7 +49,7 @@ class FitImages:
                 say(f"Excluded {len(dropped):,} of the {len(domain):,} images in {folder}.")
             self.excluded += [
                 {"path": str(Path(folder, domain.paths[at])), "duplicate_of": twin}
-                for at, twin in sorted(dropped.items())
+                for at, twin in dropped.items()
             ]
             self.hashes.append(distinct(np.delete(domain.hashes, list(dropped))))
         self.digests = [digest(hashes.tobytes()) for hashes in self.hashes]

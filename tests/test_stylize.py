@@ -13,7 +13,8 @@ from safetensors.torch import load_file, save_file
 import scumble
 from scumble.data.demo import generate
 from scumble.data.pairs import stylizer_files
-from tests.toy import LOOK, cli, cli_json, copies_in, load, refusal
+from scumble.manifests.hashes import digest
+from tests.toy import LOOK, cli, cli_json, copies_in, load, picture, refusal, saved
 
 
 def counts(result):
@@ -83,19 +84,23 @@ def test_no_validation_image_is_a_style_and_no_image_is_its_own(shapes, mode):
 
 
 def test_bad_paintings_and_the_datasets_own_images_are_named_and_never_styles(shapes):
-    paintings = generate(Path("art"), per_class=1, size=40, seed=5)
+    paintings = saved("art", map(picture, range(4)))
     (paintings / "torn.jpg").write_bytes(b"\xff\xd8\xff")
     shutil.copy(shapes / "waves/disc/0.png", paintings / "from-the-target.png")
+    Image.open(shapes / "waves/ring/0.png").resize((90, 70)).save(paintings / "rescanned.jpg")
     result = cli_json("stylize", shapes, paintings=paintings, **LOOK)
     assert (result["mode"], result["rendered"]) == ("painting", 80)
-    assert {Path(e["path"]).name for e in result["skipped"]} == {"torn.jpg", "from-the-target.png"}
+    reasons = {entry["path"]: entry["reason"] for entry in result["skipped"]}
+    assert reasons.keys() == {"torn.jpg", "from-the-target.png", "rescanned.jpg"}
+    assert "waves/ring/0.png" in reasons["rescanned.jpg"]
     own = {h for domain in load(shapes).domains for h in domain.hashes}
+    own.add(digest((paintings / "rescanned.jpg").read_bytes()).encode())
     assert not own & {style for style, _ in copies_in("cache").values()}
     assert "could leak" in refusal("stylize", shapes, paintings=shapes / "waves", **LOOK)
 
 
 def test_a_styles_statistics_are_measured_once_for_all_datasets(shapes):
-    paintings = generate(Path("art"), per_class=1, size=40, seed=5) / "grain"
+    paintings = saved("art", map(picture, range(4)))
     scumble.stylize(shapes, paintings=paintings, **LOOK)
     measured = list(Path("cache/styles").rglob("*.h5"))
     other = generate(Path("other"), per_class=2, size=32, seed=9)

@@ -18,7 +18,7 @@ from scumble.sweep_plan import plan_runs
 from scumble.sweep_run import sweep
 from scumble.trainer import runner
 from scumble.trainer.reporting import report
-from tests.toy import QUICK, cli, cli_json, refusal
+from tests.toy import QUICK, cli, cli_json, picture, refusal, saved
 
 TINY = QUICK | {"size": 16, "epochs": 1, "max_steps": 1, "batch_size": 8}
 PACS = {"checks": "art_painting", "grain": "cartoon", "stripes": "photo", "waves": "sketch"}
@@ -49,7 +49,7 @@ def toy(tmp_path_factory):
     generate(root / "toy", per_class=3, size=16)
     for name, renamed in PACS.items():
         (root / "toy" / name).rename(root / "toy" / renamed)
-    generate(root / "other", per_class=1, size=16, seed=1)
+    saved(root / "art", map(picture, range(4)))
     return root
 
 
@@ -65,7 +65,7 @@ def statuses(result):
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.toml")))
 def test_every_shipped_sweep_runs_reduced_and_gives_a_row_for_each_run(name, toy, tiny):
     if any(point.get("mode") == "painting" for point in read_grid(name, {})):
-        tiny["paintings"] = toy / "other" / "waves"
+        tiny["paintings"] = toy / "art"
     result = cli_json("sweep", name, seed=0, cache=toy / "cache", out=toy / "runs", **tiny)
     runs = result["runs"]
     assert result["ok"]

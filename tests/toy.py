@@ -3,9 +3,11 @@
 import json
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
+from PIL import Image
 
 from scumble.cli import main
 from scumble.data.load import load_dataset
@@ -47,6 +49,19 @@ def refusal(*words, **options):
     assert result.exit_code != 0, result.output
     assert result.stderr.count("Error: ") == 1
     return result.stderr.partition("Error: ")[2]
+
+
+def picture(seed):
+    """Blobs that look like no other seed's."""
+    noise = np.random.default_rng(seed).integers(0, 256, (16, 16, 3), np.uint8)
+    return Image.fromarray(noise).resize((96, 96), Image.Resampling.BICUBIC)
+
+
+def saved(folder, images, suffix="png"):
+    Path(folder).mkdir(exist_ok=True)
+    for at, image in enumerate(images):
+        image.save(Path(folder, f"{at:03d}.{suffix}"))
+    return Path(folder)
 
 
 def load(path):
