@@ -49,9 +49,16 @@ def device_name(device: torch.device) -> str:
 
 
 def fast_precision(device: torch.device) -> AbstractContextManager[object]:
-    """bfloat16 where the GPU has it. A dream's gradient overflows float16, so else float32."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native)
+    """bfloat16 where the device has it. A dream's gradient overflows float16, so else float32."""
+    native = has_bfloat16(device)
+    return torch.autocast(device.type if native else "cpu", torch.bfloat16, enabled=native)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def should_compile(asked: bool | None, device: torch.device, long: bool) -> bool:

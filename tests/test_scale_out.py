@@ -69,6 +69,7 @@ ON_EACH_RANK = """
 import json, os, sys
 from safetensors.torch import save_file
 import scumble
+from scumble.data import devices
 from scumble.trainer import runner, scoring
 from scumble.trainer.classifier import portable
 
@@ -79,6 +80,7 @@ def fit_and_save(learner, folder, *rest):
     save_file(portable(learner.state()), f"{folder}-{rank}.safetensors")
     return record
 
+devices.has_bfloat16 = lambda device: False
 runner.fit = fit_and_save
 scoring.scoring_batch_size = lambda model: 3
 scoring.log_probabilities = lambda model, batch: scored.append(len(batch)) or answer(model, batch)
@@ -88,7 +90,9 @@ open(f"scored-{rank}", "w").write(str(sum(scored)))
 """
 
 
-def test_two_processes_equal_one_and_agree_with_each_other_under_dream(stylized):
+def test_two_processes_equal_one_and_agree_with_each_other_under_dream(stylized, monkeypatch):
+    # In bfloat16 each process would round its own share of a gradient.
+    monkeypatch.setattr("scumble.data.devices.has_bfloat16", lambda device: False)
     frozen = TRAIN | {"dream": False, "freeze_bn": True, "batch_size": 15, "lr": 0.05}
     frozen |= {"optimizer": "sgd", "class_consistency": 0, "copy_consistency": 1}
     Path("script.py").write_text(ON_EACH_RANK)

@@ -12,6 +12,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import scumble
+from scumble.data.devices import fast_precision
 from scumble.trainer import runner
 from scumble.trainer.classifier import new_classifier
 from scumble.trainer.feed import Feed
@@ -118,6 +119,20 @@ def test_the_saved_model_is_the_epoch_with_the_best_source_validation(shapes, se
 def test_training_learns(shapes):
     options = {"recipe": "erm", "epochs": 12, "optimizer": "adam", "lr": 0.005, "jitter": 0}
     assert train(shapes, **options)["val_accuracy"] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "dtype"),
+    [
+        ({"avx512_bf16": True}, torch.bfloat16),
+        ({"avx512_bf16": False, "avx512_f": True}, torch.float32),
+        ({"neon": True, "bf16": True}, torch.float32),
+    ],
+)
+def test_a_cpu_trains_in_bfloat16_only_with_the_instructions(monkeypatch, capabilities, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    with fast_precision(torch.device("cpu")):
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == dtype
 
 
 def test_the_average_is_the_mean_of_the_last_steps_weights(shapes):
