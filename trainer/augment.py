@@ -35,10 +35,10 @@ def augment(pixels: Tensor, parameters: Tensor) -> Tensor:
     )
     images = images.lerp_(outlines(images), edges)
     images = images.mul_(brightness).clamp_(0, 1)
-    images = _luma(images).mean(dim=(2, 3), keepdim=True).lerp(images, contrast).clamp_(0, 1)
-    images = _luma(images).lerp(images, saturation).clamp_(0, 1)
+    images = luma(images).mean(dim=(2, 3), keepdim=True).lerp(images, contrast).clamp_(0, 1)
+    images = luma(images).lerp(images, saturation).clamp_(0, 1)
     images = _turn_hue(images, hue)
-    return images.lerp_(_luma(images), grey)
+    return images.lerp_(luma(images), grey)
 
 
 def _crop(
@@ -59,14 +59,14 @@ def _crop(
 
 def outlines(images: Tensor) -> Tensor:
     """Dark on white, (B, 1, H, W): white up to an image's mean slope, black from three times it."""
-    smooth = F.avg_pool2d(F.pad(_luma(images), (2, 2, 2, 2), "replicate"), 3, stride=1)
+    smooth = F.avg_pool2d(F.pad(luma(images), (2, 2, 2, 2), "replicate"), 3, stride=1)
     across = smooth[..., 1:-1, 2:] - smooth[..., 1:-1, :-2]
     down = smooth[..., 2:, 1:-1] - smooth[..., :-2, 1:-1]
     slope = across.hypot(down)
     return (1.5 - slope / (2 * slope.mean(dim=(2, 3), keepdim=True) + 1e-6)).clamp_(0, 1)
 
 
-def _luma(images: Tensor) -> Tensor:
+def luma(images: Tensor) -> Tensor:
     red, green, blue = images.split(1, dim=1)
     return torch.mul(red, LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
 

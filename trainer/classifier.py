@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from scumble.data.devices import to_unit
 from scumble.data.weight_files import BAD_WEIGHTS, read_weights
 from scumble.manifests.errors import ScumbleError, refuse_newer_format
+from scumble.trainer.augment import luma
 from scumble.trainer.backbones import adapted_weights, build_backbone, full_name, normalisation
 from scumble.trainer.recipe import Recipe
 from scumble.trainer.run_folder import MODEL_NAME, RUN_FORMAT, model_file
@@ -24,6 +25,8 @@ class ModelCard:
     backbone: str
     classes: list[str]
     size: int
+    grey: bool = False
+    """Whether `prepare` takes the colour out."""
 
 
 class Classifier(nn.Module):
@@ -55,7 +58,10 @@ class Classifier(nn.Module):
         return ((images - self.mean) / self.std).contiguous(memory_format=self._layout)
 
     def prepare(self, pixels: Tensor) -> Tensor:
-        return self.normalise(to_unit(pixels))
+        return self.normalise(self.as_seen(to_unit(pixels)))
+
+    def as_seen(self, images: Tensor) -> Tensor:
+        return luma(images).expand_as(images) if self.card.grey else images
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network(images)
@@ -116,7 +122,7 @@ def portable(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def new_classifier(recipe: Recipe, classes: Sequence[str]) -> Classifier:
-    card = ModelCard(full_name(recipe.backbone), list(classes), recipe.size)
+    card = ModelCard(full_name(recipe.backbone), list(classes), recipe.size, bool(recipe.grey))
     model = Classifier(card, pretrained=recipe.pretrained and not recipe.weights)
     if recipe.weights:
         _load_backbone_weights(model, Path(recipe.weights).expanduser())

@@ -60,7 +60,7 @@ def _split_facts(score: Score) -> Facts:
 def _run_facts(score: Score) -> Facts:
     return {
         (score.sources, score.seeds[1:]): score.digests["copies"],
-        score.sources: score.digests["oracle"],
+        score.sources: f"{score.digests['oracle']} {score.grey}",
         "look": score.digests["look"],
     }
 
@@ -78,7 +78,7 @@ def _task(score: Score) -> Task:
 def _pairing(score: Score) -> Hashable:
     """Equal for two runs that differ in nothing but the methods."""
     rest = frozenset(without_methods(score.settings).items())
-    return _task(score), score.seeds[:2], score.digests["oracle"], rest
+    return _task(score), score.seeds[:2], score.digests["oracle"], score.grey, rest
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,9 @@ def _table(scores: list[Score], setting: str) -> Document:
     names, usual = name_variants([group[0] for group in groups])
 
     rows, seen = [], Counter[str]()
-    for name, group in zip(names, groups, strict=True):
+    for method, group in zip(names, groups, strict=True):
+        greyed = sorted({"+".join(score.sources) for score in group if score.grey})
+        name = f"{method}, grey from {' and '.join(greyed)}" if greyed else method
         seen[name] += 1
         variant = _Variant(group, plain, closest(group))
         label = f"{name} (other inputs, {seen[name]})" if seen[name] > 1 else name

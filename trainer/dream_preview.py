@@ -65,7 +65,7 @@ def preview_dreams(
             model = _open(source, config.size).on(device).requires_grad_(False)
             for row, (image, style) in enumerate(examples):
                 both = np.stack([picture.pixels(model.card.size) for picture in (image, style)])
-                images, styles = to_unit(upload(both, device)).split(1)
+                images, styles = model.as_seen(to_unit(upload(both, device))).split(1)
                 dreams[row].append(_tile(_dream(model, images, styles, view), "dream", name))
                 if compared:
                     [label] = head_labels(data, image.domain.labels[[image.at]], model.card.classes)

@@ -10,6 +10,7 @@ from scumble.data.dataset import Domain
 from scumble.data.pairs import Job
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest, digest_json
+from scumble.trainer.colour import are_grey
 from scumble.trainer.recipe import Recipe, unused_settings
 from scumble.trainer.run_folder import RUN_FORMAT, identity
 from scumble.trainer.sources import (
@@ -34,7 +35,10 @@ class Experiment:
         assert isinstance(job.config, Recipe)
         self.job, self.name, self.targets = job, name, targets
         self.sources = Sources(job.dataset, sources)
-        self.recipe = _in_effect(job.config, job.mode(sources))
+        recipe, grey = _in_effect(job.config, job.mode(sources)), job.config.grey
+        if grey is None:
+            grey = not recipe.paintings and are_grey(self.sources, job.cache)
+        self.recipe = replace(recipe, grey=grey)
         require_labels(targets)
         self.pairs = job.pairs(sources, style_sources) if self.recipe.uses_copies else []
         self._style_sources = {job.dataset.domain(name).name for name in style_sources}

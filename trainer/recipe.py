@@ -87,6 +87,10 @@ class Recipe(DreamConfig, CopyUse):
     jitter: float = option(0.4, "Range of brightness, contrast, saturation and hue.", 0, 0.5)
     greyscale: float = option(0.1, "Chance that an image is made grey.", 0, 1)
     edges: float = option(0.15, "Chance that an image is reduced to its outlines.", 0, 1)
+    grey: bool | None = option(
+        None,
+        "Show the trained model every image in grey.  [default: if training sees no colour]",
+    )
 
     copy_consistency: float = option(
         30.0, "Weight of the consistency between an image and its twin, a stylized copy of it.", 0
@@ -116,6 +120,8 @@ def unused_settings(settings: Mapping[str, Any]) -> set[str]:
     """Those of a method that is off."""
     copies = settings.get("mode") != "none"
     unused = set() if copies else COPY_SETTINGS - {"mode"}
+    if not settings.get("grey"):
+        unused = unused | {"grey"}
     if not settings.get("dream"):
         shared = copies and settings.get("copy_consistency")
         unused |= DREAM_SETTINGS - {"dream"}
