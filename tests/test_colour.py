@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import scumble
 from scumble.data.demo import SOURCES, generate
-from tests.toy import LOOK, QUICK, cli, picture, saved
+from tests.toy import QUICK, cli, picture, saved
 
 BRIEF = QUICK | {"target": "waves", "recipe": "erm", "epochs": 1, "max_steps": 2}
 
@@ -33,7 +33,7 @@ def is_grey(dataset, **options):
     return scumble.train(dataset, **BRIEF | options)["settings"]["grey"]
 
 
-def test_grey_changes_what_the_model_is_shown_and_not_its_weights(drab):
+def test_grey_changes_what_the_model_is_shown_and_not_its_training(drab):
     assert "--no-grey" in cli("train", drab, out="grey", **BRIEF).stderr
     assert not is_grey(drab, grey=False, out="colour")
     assert_close(*(load_file(f"{run}/model.safetensors") for run in ("grey", "colour")))
@@ -75,13 +75,9 @@ def test_a_stray_coloured_image_is_not_enough(strays, grey):
     assert is_grey(dataset) == grey
 
 
-def test_paintings_bring_colour_and_the_papers_recipes_keep_it(drab):
-    styles = {"mode": "painting", "paintings": saved("paintings", map(picture, range(3)))}
-    scumble.stylize(drab, **LOOK | styles)
-    assert not is_grey(drab, p=0.5, **styles)
-    assert is_grey(drab, **styles)  # erm uses no copies.
-    for recipe in ("stylization", "dream", "domainbed"):
-        assert not is_grey(drab, recipe=recipe, p=0)
+@pytest.mark.parametrize("recipe", ["stylization", "dream", "domainbed"])
+def test_the_published_recipes_keep_the_colour(drab, recipe):
+    assert not is_grey(drab, recipe=recipe, p=0)
 
 
 def test_a_grey_run_never_takes_the_folder_or_the_row_of_one_in_colour(shapes):

@@ -96,7 +96,8 @@ class Classifier(nn.Module):
         return raw.movedim(3, 1) if getattr(self.network, "output_fmt", "") == "NHWC" else raw
 
     def to_bytes(self) -> bytes:
-        card = json.dumps({"format": RUN_FORMAT, **asdict(self.card)})
+        facts = {name: value for name, value in asdict(self.card).items() if value is not False}
+        card = json.dumps({"format": RUN_FORMAT, **facts})
         return save(portable(self.network.state_dict()), {"scumble": card})
 
 

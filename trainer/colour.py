@@ -1,4 +1,4 @@
-"""Whether training will see any colour to speak of.
+"""Whether the sources have any colour to speak of.
 
 Without it, batch norm learns to magnify the filters that answer to colour, which were nearly
 silent, and they then swamp the network on a colour image.

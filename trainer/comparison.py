@@ -135,6 +135,8 @@ def _table(scores: list[Score], setting: str) -> Document:
     if setting != LEAVE_ONE_OUT:
         tasks = [(s, target) for s in source_sets for target in targets if target not in s]
     plain = {_pairing(score): score for score in scores if is_plain(score.settings)}
+    # Grey runs choose their rows first, so that folder names cannot deal them among the others.
+    scores = sorted(scores, key=lambda score: not score.grey)
     groups = [
         part
         for equal in _group(scores, lambda score: frozenset(score.settings.items())).values()
@@ -145,8 +147,7 @@ def _table(scores: list[Score], setting: str) -> Document:
 
     rows, seen = [], Counter[str]()
     for method, group in zip(names, groups, strict=True):
-        greyed = sorted({"+".join(score.sources) for score in group if score.grey})
-        name = f"{method}, grey from {' and '.join(greyed)}" if greyed else method
+        name = method + _greyness(group)
         seen[name] += 1
         variant = _Variant(group, plain, closest(group))
         label = f"{name} (other inputs, {seen[name]})" if seen[name] > 1 else name
@@ -169,6 +170,13 @@ def _table(scores: list[Score], setting: str) -> Document:
         "rows": rows,
         "warnings": _warnings(scores),
     }
+
+
+def _greyness(group: Sequence[Score]) -> str:
+    if all(score.grey for score in group):
+        return ", grey"
+    sources = sorted({"+".join(score.sources) for score in group if score.grey})
+    return f", grey from {' and '.join(sources)}" if sources else ""
 
 
 def _order(group: Sequence[Score]) -> tuple[object, ...]:

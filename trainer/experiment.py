@@ -35,10 +35,8 @@ class Experiment:
         assert isinstance(job.config, Recipe)
         self.job, self.name, self.targets = job, name, targets
         self.sources = Sources(job.dataset, sources)
-        recipe, grey = _in_effect(job.config, job.mode(sources)), job.config.grey
-        if grey is None:
-            grey = not recipe.paintings and are_grey(self.sources, job.cache)
-        self.recipe = replace(recipe, grey=grey)
+        grey = are_grey(self.sources, job.cache) if job.config.grey is None else job.config.grey
+        self.recipe = replace(_in_effect(job.config, job.mode(sources)), grey=grey)
         require_labels(targets)
         self.pairs = job.pairs(sources, style_sources) if self.recipe.uses_copies else []
         self._style_sources = {job.dataset.domain(name).name for name in style_sources}

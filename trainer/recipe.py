@@ -89,7 +89,7 @@ class Recipe(DreamConfig, CopyUse):
     edges: float = option(0.15, "Chance that an image is reduced to its outlines.", 0, 1)
     grey: bool | None = option(
         None,
-        "Show the trained model every image in grey.  [default: if training sees no colour]",
+        "Show the trained model every image in grey.  [default: if the sources are grey]",
     )
 
     copy_consistency: float = option(
