@@ -51,6 +51,7 @@ def test_the_headline_results_are_those_of_todays_recipes(path):
     result = json.loads(path.read_text())
     settings = in_use(result["settings"])
     chosen = {name: settings[name] for name in ("backbone", "seed", "mode")}
+    chosen["grey"] = result["sources"] == ["sketch"]
     recipe = load_recipe(result["recipe"], chosen)
     epochs, steps = recipe.length(result["train_images"])
     assert in_use(asdict(recipe)) | {"epochs": epochs, "epoch_steps": steps} == settings

@@ -1,7 +1,7 @@
 """Whether the sources have any colour to speak of.
 
 Without it, batch norm learns to magnify the filters that answer to colour, which were nearly
-silent, and they then swamp the network on a colour image.
+silent, and they then mislead the network on a colour image.
 """
 
 from itertools import accumulate
