@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from scumble.data.dataset import Domain
 from scumble.data.decode import decode
-from scumble.data.index import recall, remember
+from scumble.data.index import remembered
 from scumble.data.progress import progress
 from scumble.data.threads import in_batches, map_ahead
 from scumble.manifests.cache import Cache
-from scumble.manifests.hashes import Indices, digest, digest_json, positions
+from scumble.manifests.hashes import Indices, digest, positions
 
 VERSION = 1  # Raise it when a change here would find other duplicates.
 SIDE, BATCH = 20, 128
@@ -26,12 +26,13 @@ Details = NDArray[np.float32]
 
 def find_duplicates(ours: Domain, others: Sequence[Domain], cache: Cache) -> dict[int, str]:
     """The positions of our images that `others` have too, each with its path there."""
-    key = digest_json([VERSION, *(digest(domain.hashes.tobytes()) for domain in (ours, *others))])
-    path = cache.folder("index") / f"{key}.index"
-    if not (record := recall(path)):
+
+    def search() -> bytes:
         twins = _twins(ours, others).tolist()
-        record = json.dumps([(at, twin) for at, twin in enumerate(twins) if twin >= 0]).encode()
-        remember(path, record)
+        return json.dumps([(at, twin) for at, twin in enumerate(twins) if twin >= 0]).encode()
+
+    contents = [digest(domain.hashes.tobytes()) for domain in (ours, *others)]
+    record = remembered(cache, [VERSION, *contents], search)
     paths = [path for domain in others for path in domain.paths]
     return {at: paths[twin] for at, twin in json.loads(record)}
 

@@ -4,7 +4,7 @@ import io
 import json
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +13,17 @@ from typing import Self
 import numpy as np
 
 from scumble.data.progress import progress
+from scumble.manifests.cache import Cache
 from scumble.manifests.files import publish
-from scumble.manifests.hashes import HASH_DTYPE, HASH_LENGTH, Hashes, as_hashes, digest, positions
+from scumble.manifests.hashes import (
+    HASH_DTYPE,
+    HASH_LENGTH,
+    Hashes,
+    as_hashes,
+    digest,
+    digest_json,
+    positions,
+)
 
 VERSION = 1  # Raise it when the layout changes, or the decoder's idea of what is readable.
 UNKNOWN, UNREADABLE = b"", b"-"
@@ -27,18 +36,26 @@ Outcome = tuple[bytes, str]
 """A hash, or else UNREADABLE or UNKNOWN and the reason."""
 
 
-def remember(path: Path, body: bytes) -> None:
+def _remember(path: Path, body: bytes) -> None:
     with suppress(OSError):  # With a read-only cache, the next start is just as slow.
         publish(path, digest(body).encode() + body)
 
 
-def recall(path: Path) -> bytes:
-    """What `remember` wrote, or nothing if it is missing or damaged."""
+def _recall(path: Path) -> bytes:
+    """What `_remember` wrote, or nothing if it is missing or damaged."""
     with suppress(OSError), path.open("rb") as file:
         checksum, body = file.read(HASH_LENGTH), file.read()
         if digest(body).encode() == checksum:
             return body
     return b""
+
+
+def remembered(cache: Cache, inputs: list[object], work_out: Callable[[], bytes]) -> bytes:
+    """An answer that depends on nothing but `inputs`, worked out only if the cache lacks it."""
+    path = cache.folder("index") / f"{digest_json(inputs)}.index"
+    if not (answer := _recall(path)):
+        _remember(path, answer := work_out())
+    return answer
 
 
 @dataclass
@@ -54,7 +71,7 @@ class _Index:
     @classmethod
     def read(cls, path: Path) -> Self:
         with suppress(ValueError, TypeError):
-            if body := recall(path):
+            if body := _recall(path):
                 header = io.BytesIO(body).readline()
                 fingerprint, reasons = json.loads(header)
                 keys, hashes = np.frombuffer(body, HASH_DTYPE, offset=len(header)).reshape(2, -1)
@@ -63,7 +80,7 @@ class _Index:
 
     def write(self, path: Path) -> None:
         header = json.dumps([self.fingerprint, self.reasons]).encode() + b"\n"
-        remember(path, b"".join((header, self.keys.tobytes(), self.hashes.tobytes())))
+        _remember(path, b"".join((header, self.keys.tobytes(), self.hashes.tobytes())))
 
     def carried_over(self, fingerprint: str, locations: list[str], stamps: list[int]) -> Self:
         """The index of these files, with all that this one knows of them."""

@@ -9,10 +9,10 @@ from itertools import accumulate
 import numpy as np
 
 from scumble.data.decode import decode
-from scumble.data.index import recall, remember
+from scumble.data.index import remembered
 from scumble.data.threads import map_ahead
 from scumble.manifests.cache import Cache
-from scumble.manifests.hashes import digest_json, leading_words
+from scumble.manifests.hashes import leading_words
 from scumble.trainer.sources import Sources
 
 SAMPLE, SIDE = 1000, 32
@@ -23,10 +23,8 @@ FAINTEST_COLOUR = 8
 
 
 def are_grey(sources: Sources, cache: Cache) -> bool:
-    key = digest_json([SAMPLE, SIDE, LEAST_SHARE, FAINTEST_COLOUR, sources.fingerprint])
-    path = cache.folder("index") / f"{key}.index"
-    if not (answer := recall(path)):
-        remember(path, answer := b"colour" if _have_colour(sources) else b"grey")
+    inputs = [SAMPLE, SIDE, LEAST_SHARE, FAINTEST_COLOUR, sources.fingerprint]
+    answer = remembered(cache, inputs, lambda: b"colour" if _have_colour(sources) else b"grey")
     return answer == b"grey"
 
 

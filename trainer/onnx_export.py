@@ -26,8 +26,7 @@ class Deployed(nn.Module):
         self.model = model
 
     def forward(self, images: Tensor) -> Tensor:
-        unit = self.model.as_seen(images.permute(0, 3, 1, 2).float() / 255)
-        logits: Tensor = self.model((unit - self.model.mean) / self.model.std)
+        logits: Tensor = self.model(self.model.prepare(images))
         return logits.softmax(dim=1)
 
 
