@@ -1,7 +1,6 @@
-import json
 import re
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ import pytest
 from scumble import report
 from scumble.cli import main
 from scumble.trainer.recipe import in_use, load_recipe
+from scumble.trainer.run_folder import read_document
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,14 +47,14 @@ def test_links_lead_somewhere_and_commands_have_the_options_shown(page):
 
 
 @pytest.mark.parametrize("path", HEADLINE, ids=lambda path: path.stem)
-def test_the_headline_results_are_those_of_todays_recipes(path):
-    result = json.loads(path.read_text())
+def test_the_headline_results_are_those_of_todays_recipes_with_or_without_the_blend(path):
+    result = read_document(path)
     settings = in_use(result["settings"])
-    chosen = {name: settings[name] for name in ("backbone", "seed", "mode")}
-    chosen["grey"] = result["sources"] == ["sketch"]
+    chosen = {name: settings[name] for name in ("backbone", "seed", "mode", "bn_blend")}
     recipe = load_recipe(result["recipe"], chosen)
     epochs, steps = recipe.length(result["train_images"])
-    assert in_use(asdict(recipe)) | {"epochs": epochs, "epoch_steps": steps} == settings
+    spelled_out = replace(recipe, epochs=epochs, epoch_steps=steps)
+    assert settings in [in_use(asdict(recipe)), in_use(asdict(spelled_out))]
 
 
 def test_the_results_page_has_the_figures_of_its_files():

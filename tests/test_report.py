@@ -334,15 +334,3 @@ def test_a_report_imports_no_torch(write):
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_grey_runs_keep_to_their_own_row_in_any_order_of_folders(write, seed):
-    for target in PACS:
-        write(0.5, target, seed=seed)
-        write(0.75, target, seed=seed, grey=True)
-    [table] = report()["tables"]
-    found = {row["method"]: row for row in table["rows"]}
-    colour, grey = found["inter p=0.1"], found["inter p=0.1, grey"]
-    assert (colour["mean"]["accuracy"], grey["mean"]["accuracy"]) == (0.5, 0.75)
-    assert grey["published"]["differences"] == ["grey true (paper: false)"]

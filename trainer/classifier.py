@@ -96,8 +96,7 @@ class Classifier(nn.Module):
         return raw.movedim(3, 1) if getattr(self.network, "output_fmt", "") == "NHWC" else raw
 
     def to_bytes(self) -> bytes:
-        facts = {name: value for name, value in asdict(self.card).items() if value is not False}
-        card = json.dumps({"format": RUN_FORMAT, **facts})
+        card = json.dumps({"format": RUN_FORMAT, **asdict(self.card)})
         return save(portable(self.network.state_dict()), {"scumble": card})
 
 
@@ -123,7 +122,7 @@ def portable(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def new_classifier(recipe: Recipe, classes: Sequence[str]) -> Classifier:
-    card = ModelCard(full_name(recipe.backbone), list(classes), recipe.size, bool(recipe.grey))
+    card = ModelCard(full_name(recipe.backbone), list(classes), recipe.size, recipe.grey)
     model = Classifier(card, pretrained=recipe.pretrained and not recipe.weights)
     if recipe.weights:
         _load_backbone_weights(model, Path(recipe.weights).expanduser())

@@ -60,7 +60,7 @@ def _split_facts(score: Score) -> Facts:
 def _run_facts(score: Score) -> Facts:
     return {
         (score.sources, score.seeds[1:]): score.digests["copies"],
-        score.sources: f"{score.digests['oracle']} {score.grey}",
+        score.sources: score.digests["oracle"],
         "look": score.digests["look"],
     }
 
@@ -78,7 +78,7 @@ def _task(score: Score) -> Task:
 def _pairing(score: Score) -> Hashable:
     """Equal for two runs that differ in nothing but the methods."""
     rest = frozenset(without_methods(score.settings).items())
-    return _task(score), score.seeds[:2], score.digests["oracle"], score.grey, rest
+    return _task(score), score.seeds[:2], score.digests["oracle"], rest
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,6 @@ def _table(scores: list[Score], setting: str) -> Document:
     if setting != LEAVE_ONE_OUT:
         tasks = [(s, target) for s in source_sets for target in targets if target not in s]
     plain = {_pairing(score): score for score in scores if is_plain(score.settings)}
-    # Grey runs choose their rows first, so that folder names cannot deal them among the others.
-    scores = sorted(scores, key=lambda score: not score.grey)
     groups = [
         part
         for equal in _group(scores, lambda score: frozenset(score.settings.items())).values()
@@ -146,8 +144,7 @@ def _table(scores: list[Score], setting: str) -> Document:
     names, usual = name_variants([group[0] for group in groups])
 
     rows, seen = [], Counter[str]()
-    for method, group in zip(names, groups, strict=True):
-        name = method + _greyness(group)
+    for name, group in zip(names, groups, strict=True):
         seen[name] += 1
         variant = _Variant(group, plain, closest(group))
         label = f"{name} (other inputs, {seen[name]})" if seen[name] > 1 else name
@@ -170,13 +167,6 @@ def _table(scores: list[Score], setting: str) -> Document:
         "rows": rows,
         "warnings": _warnings(scores),
     }
-
-
-def _greyness(group: Sequence[Score]) -> str:
-    if all(score.grey for score in group):
-        return ", grey"
-    sources = sorted({"+".join(score.sources) for score in group if score.grey})
-    return f", grey from {' and '.join(sources)}" if sources else ""
 
 
 def _order(group: Sequence[Score]) -> tuple[object, ...]:

@@ -10,7 +10,6 @@ from scumble.data.dataset import Domain
 from scumble.data.pairs import Job
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest, digest_json
-from scumble.trainer.colour import are_grey
 from scumble.trainer.recipe import Recipe, unused_settings
 from scumble.trainer.run_folder import RUN_FORMAT, identity
 from scumble.trainer.sources import (
@@ -35,8 +34,7 @@ class Experiment:
         assert isinstance(job.config, Recipe)
         self.job, self.name, self.targets = job, name, targets
         self.sources = Sources(job.dataset, sources)
-        grey = are_grey(self.sources, job.cache) if job.config.grey is None else job.config.grey
-        self.recipe = replace(_in_effect(job.config, job.mode(sources)), grey=grey)
+        self.recipe = _in_effect(job.config, job.mode(sources))
         require_labels(targets)
         self.pairs = job.pairs(sources, style_sources) if self.recipe.uses_copies else []
         self._style_sources = {job.dataset.domain(name).name for name in style_sources}
@@ -106,6 +104,8 @@ def _in_effect(recipe: Recipe, mode: str) -> Recipe:
         changes["paintings"] = None
     if mode == "none":
         changes |= {"p": 0.0, "copy_consistency": 0.0}
+    if recipe.freeze_bn or not (recipe.pretrained or recipe.weights):
+        changes["bn_blend"] = 0.0
     return replace(recipe, **changes)
 
 

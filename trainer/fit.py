@@ -17,10 +17,12 @@ from scumble.data.devices import fast_precision
 from scumble.data.progress import progress, say
 from scumble.manifests.errors import ScumbleError, needs_extra, refuse_newer_format
 from scumble.manifests.files import publish, publish_json
+from scumble.manifests.hashes import Indices
+from scumble.trainer.bn_blend import blend_statistics, running_statistics
 from scumble.trainer.classifier import Classifier, portable
 from scumble.trainer.learner import Learner, section
 from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT
-from scumble.trainer.scoring import answer_all, validate
+from scumble.trainer.scoring import Logits, answer_all, validate
 
 Epoch = dict[str, Any]
 GPU_CHECKPOINT_SECONDS = 20
@@ -46,6 +48,7 @@ def fit(
     oracle: Callable[[Classifier], float] | None = None,
 ) -> dict[str, Any]:
     """Leave the selected weights in `learner.model`, and return the record of getting them."""
+    start = running_statistics(learner.model)
     history, best = _resume(learner, folder / CHECKPOINT_NAME)
     resumed, select, team = len(history), learner.recipe.select, learner.team
     remaining = range(resumed + 1, learner.epochs + 1)
@@ -83,10 +86,12 @@ def fit(
         saving.result()
 
     learner.model.load_state_dict(best)
-    chosen = selected_epoch(history, select)
+    chosen, share = selected_epoch(history, select), _blend(learner, start)
+    final = _validate(learner, learner.model) if share else chosen
     return {
-        "val_accuracy": chosen["val_accuracy"],
-        "val_loss": chosen["val_loss"],
+        "val_accuracy": final["val_accuracy"],
+        "val_loss": final["val_loss"],
+        "bn_blend_used": share,
         "selected_epoch": chosen["epoch"],
         "stylized_fraction": sum(e["stylized"] for e in history) / sum(e["drawn"] for e in history),
         "resumed_from_epoch": resumed,
@@ -94,14 +99,35 @@ def fit(
     }
 
 
+def _blend(learner: Learner, start: dict[str, Tensor]) -> float:
+    asked, labels = learner.recipe.bn_blend, learner.inputs.sources.val.labels
+    if not (asked and start and len(labels)):
+        return 0.0
+    share = blend_statistics(
+        learner.model, start, asked, lambda: _accuracies(_answers(learner, learner.model), labels)
+    )
+    if share < asked and learner.team.leads:
+        say(f"Using a batch-norm blend of {share:g}: {asked:g} lowers source validation accuracy.")
+    return share
+
+
+def _accuracies(answers: Logits, labels: Indices) -> list[float]:
+    """By image, and by class, since the first would hide the loss of a rare one."""
+    return [validate(answers, labels, by)["val_accuracy"] for by in (0 * labels, labels)]
+
+
+def _answers(learner: Learner, model: Classifier) -> Logits:
+    with fast_precision(learner.team.device):
+        return answer_all(model, learner.inputs.val, learner.team)
+
+
 def _validate(learner: Learner, model: Classifier) -> dict[str, Any]:
     val = learner.inputs.sources.val
     if not len(val):
         return {"val_accuracy": None, "val_loss": None}
-    with fast_precision(learner.team.device):
-        answers = answer_all(model, learner.inputs.val, learner.team)
     # DomainBed weighs every source alike; the papers pool the images.
-    return validate(answers, val.labels, val.domains * (learner.recipe.protocol == "domainbed"))
+    groups = val.domains * (learner.recipe.protocol == "domainbed")
+    return validate(_answers(learner, model), val.labels, groups)
 
 
 def _line(epoch: Epoch, epochs: int) -> str:

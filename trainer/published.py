@@ -66,8 +66,6 @@ class Published:
             for name, value in self.settings.items()
             if name not in NOT_COMPARED and ours.get(name) != value
         ]
-        if any(score.grey for score in scores):
-            found.append("grey true (paper: false)")
         if not all(map(self._has_all_images, scores)):
             found.insert(0, "other numbers of images")
         return found

@@ -75,6 +75,13 @@ class Recipe(DreamConfig, CopyUse):
         0.05, "Raise the rate from zero over this first share of the steps.", 0, 1
     )
     freeze_bn: bool = option(False, "Keep the starting batch-norm statistics.")
+    bn_blend: float = option(
+        0.3,
+        "Share of the starting batch-norm statistics in the finished model's. Less is used if "
+        "source validation accuracy suffers.",
+        0,
+        1,
+    )
     average: float = option(0.75, "Average the weights over this last share of the steps.", 0, 1)
     select: Literal["accuracy", "loss", "last", "oracle"] = option(
         "accuracy",
@@ -87,10 +94,7 @@ class Recipe(DreamConfig, CopyUse):
     jitter: float = option(0.4, "Range of brightness, contrast, saturation and hue.", 0, 0.5)
     greyscale: float = option(0.1, "Chance that an image is made grey.", 0, 1)
     edges: float = option(0.15, "Chance that an image is reduced to its outlines.", 0, 1)
-    grey: bool | None = option(
-        None,
-        "Show the trained model every image in grey.  [default: if the sources are grey]",
-    )
+    grey: bool = option(False, "Show the trained model every image in grey.")
 
     copy_consistency: float = option(
         30.0, "Weight of the consistency between an image and its twin, a stylized copy of it.", 0
@@ -120,8 +124,6 @@ def unused_settings(settings: Mapping[str, Any]) -> set[str]:
     """Those of a method that is off."""
     copies = settings.get("mode") != "none"
     unused = set() if copies else COPY_SETTINGS - {"mode"}
-    if not settings.get("grey"):
-        unused = unused | {"grey"}
     if not settings.get("dream"):
         shared = copies and settings.get("copy_consistency")
         unused |= DREAM_SETTINGS - {"dream"}

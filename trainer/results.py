@@ -44,8 +44,6 @@ class Score:
     settings: Settings
     """Without the seeds. With the style sources, and the starting weights by name or content."""
     seeds: tuple[int, ...]
-    grey: bool
-    """Not among the settings, since one recipe has it for some sources and not for others."""
     sources: tuple[str, ...]
     source_images: int
     target: str
@@ -147,7 +145,6 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
     if not all(isinstance(value, str | float | int | None) for value in settings.values()):
         raise TypeError
     seeds = tuple(int(settings.pop(name)) for name in SEEDS)
-    grey = bool(settings.pop("grey", False))
     settings |= {name: str(settings[name]) for name in ("backbone", "protocol", "mode", "select")}
     settings |= {
         "p": _share(settings["p"]),
@@ -162,7 +159,6 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
         recipe=str(run["recipe"]),
         settings=settings,
         seeds=seeds,
-        grey=grey,
         sources=tuple(sorted(map(str, run["sources"]))),
         source_images=int(run["train_images"]) + int(run["val_images"]),
         target=str(target),

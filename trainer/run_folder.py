@@ -21,7 +21,14 @@ RUN_FIGURES = ("val_accuracy", "stylized_fraction", "resumed_from_epoch")
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
 PATH_SETTINGS = ("paintings", "stylizer", "weights")
-UNRECORDED = {"dream_every": 1, "warmup": 0.0, "edges": 0.0, "class_consistency": 0.0}
+UNRECORDED = {
+    "dream_every": 1,
+    "warmup": 0.0,
+    "edges": 0.0,
+    "class_consistency": 0.0,
+    "bn_blend": 0.0,
+    "grey": False,
+}
 """How a run that does not record one of these settings was trained."""
 
 

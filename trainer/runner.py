@@ -110,8 +110,6 @@ class Runner:
             sweep_leftovers(folder.path)
             names = ", ".join(folder.description["sources"])
             say(f"Training {experiment.name} on {names} ({len(sources.train):,} images).")
-            if recipe.grey:
-                say("The model will see every image in grey. To keep the colour, add --no-grey.")
         team.gather(None)
 
         def oracle(candidate: Classifier) -> float:
