@@ -1,6 +1,7 @@
 """The finished model's batch-norm statistics lean towards those it started from."""
 
 import copy
+import json
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ from torch.testing import assert_close
 
 import scumble
 from scumble.trainer import bn_blend, fit
-from scumble.trainer.bn_blend import blend_statistics, running_statistics
+from scumble.trainer.bn_blend import blend_statistics, starting_statistics
 from scumble.trainer.learner import Learner
+from scumble.trainer.run_folder import identity
 from tests.toy import QUICK, cli, refusal
 
 
@@ -51,16 +53,15 @@ def test_the_share_is_the_largest_that_every_accuracy_tolerates(most, costs):
 
 def test_a_model_that_every_share_harms_is_left_as_it_was():
     layer = nn.BatchNorm1d(2)
-    start = running_statistics(layer)
+    layer(torch.rand(8, 2))
+    start = starting_statistics(layer)
     layer(torch.rand(8, 2))
     before, accuracies = copy.deepcopy(layer.state_dict()), iter([[0.9], [0.1], [0.1], [0.1]])
     assert blend_statistics(layer, start, 0.3, accuracies.__next__) == 0
     assert_close(layer.state_dict(), before, rtol=0, atol=0)
 
 
-def test_only_the_statistics_change_and_validation_is_the_finished_models(
-    shapes, options, tolerant
-):
+def test_only_the_statistics_change(shapes, options, tolerant):
     plain = scumble.train(shapes, out="plain", bn_blend=0, **options)
     blended = scumble.train(shapes, out="blended", **options)
     assert (plain["bn_blend_used"], blended["bn_blend_used"]) == (0, 0.3)
@@ -72,6 +73,7 @@ def test_only_the_statistics_change_and_validation_is_the_finished_models(
     assert_close(weights("blended"), wanted)
     assert blended["history"][-1]["val_loss"] == plain["history"][-1]["val_loss"]
     assert blended["val_loss"] != plain["val_loss"]
+    assert blended["targets"]["waves"]["bn_blend_used"] == 0.3
 
 
 def test_a_resumed_run_still_blends_with_the_start(shapes, options, tolerant, monkeypatch):
@@ -88,15 +90,55 @@ def test_a_resumed_run_still_blends_with_the_start(shapes, options, tolerant, mo
     assert_close(weights("cut"), weights("whole"), rtol=0, atol=0)
 
 
-def test_losing_a_rare_class_counts_and_the_user_is_told(shapes, options, monkeypatch):
+def test_source_validation_lowers_the_share_and_scores_the_finished_model(
+    shapes, options, monkeypatch
+):
+    # The epoch, the model before a blend, with 0.3, with 0.15, and when finished.
+    mistakes = iter([0, 1, 5, 1, 1])
+
+    def answers(learner, _model):
+        guesses = learner.inputs.sources.val.labels.copy()
+        guesses[: next(mistakes)] += 1
+        return np.eye(4)[guesses % 4]
+
+    monkeypatch.setattr(fit, "_answers", answers)
+    printed = cli("train", shapes, "--json", **options | {"epochs": 1})
+    result = json.loads(printed.stdout)
+    assert result["bn_blend_used"] == 0.15 and "blend is 0.15" in printed.stderr
+    assert result["val_accuracy"] == pytest.approx(1 - 1 / result["val_images"])
+
+
+def test_losing_a_rare_class_counts():
     labels = np.array([0] * 99 + [1])
-    answers = iter(np.eye(2)[guesses] for guesses in (labels, 0 * labels, labels))
+    assert fit._accuracies(np.eye(2)[0 * labels], labels) == [0.99, 0.5]
 
-    def blend(model, start, most, _):
-        return blend_statistics(model, start, most, lambda: fit._accuracies(next(answers), labels))
 
-    monkeypatch.setattr(fit, "blend_statistics", blend)
-    assert "batch-norm blend of 0.15" in cli("train", shapes, **options).stderr
+def test_a_new_heads_batch_norm_has_nothing_to_give():
+    model = nn.Sequential(nn.BatchNorm1d(2), nn.BatchNorm1d(2))
+    model[0](torch.rand(8, 2))
+    assert list(starting_statistics(model)) == ["0.running_mean", "0.running_var"]
+
+
+def test_the_oracle_judges_the_model_that_is_scored(shapes, options, tolerant):
+    result = scumble.train(shapes, select="oracle", bn_blend=1, **options)
+    chosen = result["history"][result["selected_epoch"] - 1]
+    assert result["targets"]["waves"]["accuracy"] == chosen["oracle_accuracy"]
+
+
+def test_there_is_none_without_validation_images(shapes, options):
+    for path in shapes.rglob("*.png"):
+        if path != min(path.parent.iterdir()):
+            path.unlink()
+    result = scumble.train(shapes, select="last", **options)
+    assert result["val_images"] == result["bn_blend_used"] == 0
+
+
+def test_a_run_without_the_last_touches_is_known_as_one_that_never_had_them():
+    def known_as(**settings):
+        return identity({"settings": {"lr": 0.1, **settings}})
+
+    assert known_as(bn_blend=0.0, grey=False) == known_as()
+    assert known_as() not in (known_as(bn_blend=0.3), known_as(grey=True))
 
 
 @pytest.mark.parametrize(

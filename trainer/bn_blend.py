@@ -1,7 +1,7 @@
 """Blending a trained model's batch-norm statistics with those it started from.
 
-Training leaves the statistics of the sources alone, which an unseen domain does not share. The
-pretrained ones describe a far wider set of images, so a blend of both is a better guess at it.
+After training they describe only the sources, which an unseen domain is unlike. The pretrained
+ones describe far more kinds of image, so a blend of both is a better guess at it.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,12 +9,18 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 
 TOLERANCE = 0.03
-"""The most source accuracy that a blend may cost. Images unlike ImageNet's can lose far more."""
+"""The most source accuracy that a blend may cost."""
 
 
-def running_statistics(model: nn.Module) -> dict[str, Tensor]:
-    names = ("running_mean", "running_var")
-    return {name: value.clone() for name, value in model.named_buffers() if name.endswith(names)}
+def starting_statistics(model: nn.Module) -> dict[str, Tensor]:
+    """Those that were ever measured: a new head's batch norm has variances of exactly 1."""
+    buffers = dict(model.named_buffers())
+    return {
+        name: value.clone()
+        for name, value in buffers.items()
+        if name.endswith(("running_mean", "running_var"))
+        and buffers[name.replace("running_mean", "running_var")].ne(1).any()
+    }
 
 
 def blend_statistics(
@@ -27,7 +33,8 @@ def blend_statistics(
 
     It is the largest that leaves every one of `accuracies()` within the tolerance.
     """
-    trained, floors = running_statistics(model), [before - TOLERANCE for before in accuracies()]
+    trained = {name: model.get_buffer(name).clone() for name in start}
+    floors = [before - TOLERANCE for before in accuracies()]
     for share in (most, most / 2, most / 4):
         blended = {name: value.lerp(start[name], share) for name, value in trained.items()}
         model.load_state_dict(blended, strict=False)

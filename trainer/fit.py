@@ -1,5 +1,6 @@
 """The epochs of a run: train, validate, keep the best, and leave a checkpoint to resume from."""
 
+import copy
 import json
 import math
 import time
@@ -18,7 +19,7 @@ from scumble.data.progress import progress, say
 from scumble.manifests.errors import ScumbleError, needs_extra, refuse_newer_format
 from scumble.manifests.files import publish, publish_json
 from scumble.manifests.hashes import Indices
-from scumble.trainer.bn_blend import blend_statistics, running_statistics
+from scumble.trainer.bn_blend import blend_statistics, starting_statistics
 from scumble.trainer.classifier import Classifier, portable
 from scumble.trainer.learner import Learner, section
 from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT
@@ -48,7 +49,7 @@ def fit(
     oracle: Callable[[Classifier], float] | None = None,
 ) -> dict[str, Any]:
     """Leave the selected weights in `learner.model`, and return the record of getting them."""
-    start = running_statistics(learner.model)
+    start = starting_statistics(learner.model)
     history, best = _resume(learner, folder / CHECKPOINT_NAME)
     resumed, select, team = len(history), learner.recipe.select, learner.team
     remaining = range(resumed + 1, learner.epochs + 1)
@@ -71,7 +72,9 @@ def fit(
                     f"Lower --lr (now {learner.recipe.lr:g}) or the consistency weights."
                 )
             if oracle:
-                epoch["oracle_accuracy"] = oracle(candidate)
+                finished = copy.deepcopy(candidate)
+                _blend(learner, finished, start)
+                epoch["oracle_accuracy"] = oracle(finished)
             history.append(epoch | {"seconds": round(time.monotonic() - began, 2)})
             if selected_epoch(history, select) is history[-1]:
                 best = {name: tensor.clone() for name, tensor in candidate.state_dict().items()}
@@ -86,7 +89,9 @@ def fit(
         saving.result()
 
     learner.model.load_state_dict(best)
-    chosen, share = selected_epoch(history, select), _blend(learner, start)
+    chosen, share = selected_epoch(history, select), _blend(learner, learner.model, start)
+    if share < learner.recipe.bn_blend and start and team.leads:
+        say(f"The batch-norm blend is {share:g}: source validation does not support more.")
     final = _validate(learner, learner.model) if share else chosen
     return {
         "val_accuracy": final["val_accuracy"],
@@ -99,16 +104,13 @@ def fit(
     }
 
 
-def _blend(learner: Learner, start: dict[str, Tensor]) -> float:
-    asked, labels = learner.recipe.bn_blend, learner.inputs.sources.val.labels
-    if not (asked and start and len(labels)):
+def _blend(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> float:
+    most, labels = learner.recipe.bn_blend, learner.inputs.sources.val.labels
+    if not (most and start and len(labels)):
         return 0.0
-    share = blend_statistics(
-        learner.model, start, asked, lambda: _accuracies(_answers(learner, learner.model), labels)
+    return blend_statistics(
+        model, start, most, lambda: _accuracies(_answers(learner, model), labels)
     )
-    if share < asked and learner.team.leads:
-        say(f"Using a batch-norm blend of {share:g}: {asked:g} lowers source validation accuracy.")
-    return share
 
 
 def _accuracies(answers: Logits, labels: Indices) -> list[float]:

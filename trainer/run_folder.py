@@ -21,6 +21,8 @@ RUN_FIGURES = ("val_accuracy", "stylized_fraction", "resumed_from_epoch")
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
 PATH_SETTINGS = ("paintings", "stylizer", "weights")
+LAST_TOUCHES = ("bn_blend", "grey")
+"""Switched off, these leave a run's tag alone, so that a sweep finds runs that lack them."""
 UNRECORDED = {
     "dream_every": 1,
     "warmup": 0.0,
@@ -56,7 +58,8 @@ def model_file(run: str | Path) -> Path:
 def identity(description: dict[str, Any]) -> dict[str, Any]:
     """What decides a run's weights, as one flat mapping."""
     settings = in_use(description.get("settings", {}))
-    return {name: value for name, value in settings.items() if name not in PATH_SETTINGS} | {
+    left_out = {*PATH_SETTINGS, *(name for name in LAST_TOUCHES if not settings.get(name))}
+    return {name: value for name, value in settings.items() if name not in left_out} | {
         "source images, labels or split": description.get("fingerprint"),
         "stylized copies": description.get("manifests"),
         "starting weights": description.get("weights_digest"),

@@ -93,6 +93,7 @@ class Runner:
             (folder.path / CHECKPOINT_NAME).unlink(missing_ok=True)
         team.gather(None)
         now = {"resumed_from_epoch": resumed, "run": str(folder.path)}
+        now["bn_blend_used"] = result.get("bn_blend_used", 0.0)
         targets = {d.name: result["targets"][d.name] | now for d in experiment.targets}
         return result | now | {"targets": targets}
 
