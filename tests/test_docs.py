@@ -8,6 +8,7 @@ import pytest
 
 from scumble import report
 from scumble.cli import main
+from scumble.trainer.comparison import SINGLE_SOURCE
 from scumble.trainer.recipe import in_use, load_recipe
 from scumble.trainer.run_folder import read_document
 
@@ -59,9 +60,9 @@ def test_the_headline_results_are_those_of_todays_recipes_with_or_without_the_bl
 
 def test_the_results_page_has_the_figures_of_its_files():
     page, tables = (ROOT / "docs/results.md").read_text(), report(ROOT / "docs/results")["tables"]
-    rows = [row for table in tables for row in table["rows"]]
-    assert "inter p=0.1, recipe=stylization" in [row["method"] for row in rows]
-    for row in rows:
-        if row["sources"] or row["settings"]["mode"] != "intra":
+    rows = [(table["setting"], row) for table in tables for row in table["rows"]]
+    assert "inter p=0.1, recipe=stylization" in [row["method"] for _, row in rows]
+    for setting, row in rows:
+        if row["sources"] or setting != SINGLE_SOURCE:
             figures = [f"{100 * cell['accuracy']:.1f}" for cell in row["targets"].values()]
             assert re.search("( ± ...)?[ |]+".join(figures), page), row["method"]
