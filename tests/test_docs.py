@@ -1,6 +1,6 @@
 import re
 import shlex
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -48,14 +48,13 @@ def test_links_lead_somewhere_and_commands_have_the_options_shown(page):
 
 
 @pytest.mark.parametrize("path", HEADLINE, ids=lambda path: path.stem)
-def test_the_headline_results_are_those_of_todays_recipes_with_or_without_the_blend(path):
+def test_the_headline_results_are_those_of_todays_recipes_without_the_blend(path):
     result = read_document(path)
     settings = in_use(result["settings"])
-    chosen = {name: settings[name] for name in ("backbone", "seed", "mode", "bn_blend")}
-    recipe = load_recipe(result["recipe"], chosen)
+    chosen = {name: settings[name] for name in ("backbone", "seed", "mode")}
+    recipe = load_recipe(result["recipe"], chosen | {"bn_blend": 0})
     epochs, steps = recipe.length(result["train_images"])
-    spelled_out = replace(recipe, epochs=epochs, epoch_steps=steps)
-    assert settings in [in_use(asdict(recipe)), in_use(asdict(spelled_out))]
+    assert in_use(asdict(recipe)) | {"epochs": epochs, "epoch_steps": steps} == settings
 
 
 def test_the_results_page_has_the_figures_of_its_files():
