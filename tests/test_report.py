@@ -96,6 +96,18 @@ def test_cells_hold_the_mean_and_deviation_over_seeds(write, trials):
         assert cell["seeds"] == len(trials)
 
 
+def test_a_blend_that_was_lowered_is_said(write):
+    def warnings():
+        return report()["tables"][0]["warnings"]
+
+    write(0.5, recipe="scumble", top={"bn_blend_used": 0.3})
+    write(0.5, recipe="stylization")
+    assert warnings() == []
+    for seed, share in enumerate([0.15, 0, 0.15], 1):
+        write(0.5, recipe="scumble", seed=seed, top={"bn_blend_used": share})
+    assert warnings() == ["3 of these runs used a smaller batch-norm blend than was set: 0, 0.15."]
+
+
 def test_a_row_that_lacks_a_target_has_no_mean(write):
     write(0.9, "photo", **PLAIN)
     write(0.5, "sketch", **PLAIN)

@@ -201,4 +201,10 @@ def _warnings(scores: Sequence[Score]) -> list[str]:
             warnings.append(
                 f"Up to {unknown:,} images of {target} count as wrong: no source has their class."
             )
+    lowered = {s.file: s.bn_blend_used for s in scores if s.bn_blend_used < s.settings["bn_blend"]}
+    if lowered:
+        shares = ", ".join(f"{share:g}" for share in sorted(set(lowered.values())))
+        warnings.append(
+            f"{len(lowered)} of these runs used a smaller batch-norm blend than was set: {shares}."
+        )
     return warnings

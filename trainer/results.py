@@ -50,6 +50,7 @@ class Score:
     images: int
     accuracy: float
     val_accuracy: float | None
+    bn_blend_used: float
     also_in_sources: int
     unknown_classes: int
     history: list[dict[str, float | None]]
@@ -148,6 +149,7 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
     settings |= {name: str(settings[name]) for name in ("backbone", "protocol", "mode", "select")}
     settings |= {
         "p": _share(settings["p"]),
+        "bn_blend": _share(settings["bn_blend"]),
         "dream": bool(settings["dream"]),
         "style_sources": "+".join(run["style_sources"]) or None,
         "weights": str(run["weights_digest"] or run["weights"])[:64],
@@ -165,6 +167,7 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
         images=int(score["images"]),
         accuracy=_share(score["accuracy"]),
         val_accuracy=None if run["val_accuracy"] is None else _share(run["val_accuracy"]),
+        bn_blend_used=_share(run.get("bn_blend_used", 0)),
         also_in_sources=int(score["also_in_sources"]),
         unknown_classes=sum(map(int, score["unknown_classes"].values())),
         history=[{name: _finite(epoch[name]) for name in CURVES} for epoch in run["history"]],
