@@ -57,6 +57,13 @@ def test_the_headline_results_are_those_of_todays_recipes_without_the_blend(path
     assert in_use(asdict(recipe)) | {"epochs": epochs, "epoch_steps": steps} == settings
 
 
+@pytest.mark.parametrize("source", ["art_painting", "cartoon", "photo", "sketch"])
+def test_the_results_from_one_source_are_those_of_todays_whole_recipe(source):
+    result = read_document(ROOT / f"docs/results/blend/scumble-from-{source}-on.json")
+    assert result["settings"] == asdict(load_recipe("scumble", {"mode": "intra"}))
+    assert result["sources"] == [source] and len(result["targets"]) == 3
+
+
 def test_the_results_page_has_the_figures_of_its_files():
     page, tables = (ROOT / "docs/results.md").read_text(), report(ROOT / "docs/results")["tables"]
     rows = [(table["setting"], row) for table in tables for row in table["rows"]]
