@@ -46,7 +46,9 @@ def test_stored_runs_are_recognised_and_resumed():
     recipe = Path("recipe.toml")
     recipe.write_text(recipe.read_text().replace("head_epochs = 0", ""))
     assert "differs in: edges" in refusal("train", "shapes", out="finished", **TRAIN | {"edges": 1})
-    assert scumble.train("shapes", out="finished", **TRAIN)["resumed_from_epoch"] == 2
+    finished = scumble.train("shapes", out="finished", **TRAIN)
+    assert finished["resumed_from_epoch"] == 2
+    assert finished["bn_blend_used"] == finished["targets"]["waves"]["bn_blend_used"] == 0
     resumed = scumble.train("shapes", out="unfinished", **TRAIN)
     assert resumed["resumed_from_epoch"] == 1
     assert [epoch["epoch"] for epoch in resumed["history"]] == [1, 2]

@@ -167,7 +167,7 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
         images=int(score["images"]),
         accuracy=_share(score["accuracy"]),
         val_accuracy=None if run["val_accuracy"] is None else _share(run["val_accuracy"]),
-        bn_blend_used=_share(run.get("bn_blend_used", 0)),
+        bn_blend_used=_share(run["bn_blend_used"]),
         also_in_sources=int(score["also_in_sources"]),
         unknown_classes=sum(map(int, score["unknown_classes"].values())),
         history=[{name: _finite(epoch[name]) for name in CURVES} for epoch in run["history"]],

@@ -16,7 +16,7 @@ RESULT_NAME = "result.json"
 MODEL_NAME = "model.safetensors"
 CHECKPOINT_NAME = "checkpoint.safetensors"
 
-RUN_FIGURES = ("val_accuracy", "stylized_fraction", "resumed_from_epoch")
+RUN_FIGURES = ("val_accuracy", "bn_blend_used", "stylized_fraction", "resumed_from_epoch")
 """A result has these at its top, and again under each target."""
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
@@ -41,6 +41,8 @@ def read_document(path: Path) -> dict[str, Any]:
         if "settings" in document:
             recorded = dict(document["settings"])
             document["settings"] = recorded | UNRECORDED | recorded  # In the order recorded.
+        if "targets" in document:
+            document.setdefault("bn_blend_used", UNRECORDED["bn_blend"])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         raise ScumbleError(
             f"{path} is damaged or is not scumble's. Restore it, or use another folder."

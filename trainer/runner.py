@@ -92,8 +92,8 @@ class Runner:
             publish_json(folder.path / RESULT_NAME, result)
             (folder.path / CHECKPOINT_NAME).unlink(missing_ok=True)
         team.gather(None)
-        now = {"resumed_from_epoch": resumed, "run": str(folder.path)}
-        now["bn_blend_used"] = result.get("bn_blend_used", 0.0)
+        now = {key: result[key] for key in RUN_FIGURES}
+        now |= {"resumed_from_epoch": resumed, "run": str(folder.path)}
         targets = {d.name: result["targets"][d.name] | now for d in experiment.targets}
         return result | now | {"targets": targets}
 
