@@ -9,6 +9,7 @@ import numpy as np
 
 from scumble.data.benchmarks import Benchmark
 from scumble.data.dataset import UNLABELLED, Dataset, Domain, Skipped
+from scumble.data.faint import faint_note
 from scumble.data.index import index_images
 from scumble.data.listing import NO_LABEL, TEST, VAL, Images, Listing
 from scumble.data.names import fold, some, spelling_key
@@ -24,11 +25,12 @@ def assemble(
     listed = sorted(listing.domains.values(), key=lambda images: images.name)
     locations = list(chain.from_iterable(images.locations for images in listed))
     stamps = list(chain.from_iterable(images.stamps for images in listed))
-    all_hashes, reasons = index_images(source, locations, stamps, cache)
+    all_hashes, all_faint, reasons = index_images(source, locations, stamps, cache)
     readable = np.ones(len(locations), bool)
     readable[list(reasons)] = False
 
     skipped, notes = list(listing.skipped), list(listing.notes)
+    faults = []
     kept: list[tuple[Images, Hashes, Indices]] = []
     end = 0
     for position, images in enumerate(listed):
@@ -46,6 +48,10 @@ def assemble(
             counted = usable | ~readable[start:end]
             index = _domainbed_index(images.name, position, benchmark)
             splits[counted] = domainbed_splits(images.only(counted.tolist()), options, index)
+        if faint := [images.paths[row] for row in np.flatnonzero(all_faint[start:end] & usable)]:
+            notes.append(faint_note(faint, images.name))
+            if len(faint) > usable.sum() / 2:  # A few may just be dim pictures.
+                faults.append(notes[-1])
         if usable.any():
             kept.append((images.only(usable.tolist()), hashes[usable], splits[usable]))
         else:
@@ -68,7 +74,7 @@ def assemble(
         domains.append(Domain(images.name, *columns, part, aliases, groups))
         notes += _gaps(domains[-1], classes, official=bool((splits & VAL).any()))
     notes += _lookalikes(classes) + _shared_groups([images for images, _, _ in kept])
-    dataset = Dataset(listing.name, classes, domains, skipped, notes)
+    dataset = Dataset(listing.name, classes, domains, skipped, notes, faults)
     notes += benchmark.differences(dataset) if benchmark else []
     return dataset
 

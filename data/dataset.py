@@ -69,7 +69,13 @@ class Dataset:
     domains: list[Domain]
     skipped: list[Skipped]
     notes: list[str]
-    """What a user should know but need not fix: a missing class, an unusual count."""
+    """What a user should know: a missing class, an unusual count."""
+    faults: list[str]
+    """Those of the notes that must be fixed before anything learns from these images."""
+
+    def refuse_faults(self) -> None:
+        if self.faults:
+            raise ScumbleError(self.faults[0])
 
     def domain(self, name: str) -> Domain:
         exact = [domain for domain in self.domains if domain.name == name]

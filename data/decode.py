@@ -1,6 +1,7 @@
 """The one image decoder: upright, transparency over white, 16 bits scaled."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +9,9 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from scumble.data.faint import FAINT_LEVELS
 from scumble.data.locations import describe, read
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest
@@ -19,6 +21,8 @@ MAX_PIXELS = 1_000_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
 # Pillow rescales these PNG samples to 8 bits, but not the colour that stands for transparent.
 PNG_KEY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
+# Pillow gives 16-bit colour as 8-bit, so only the layout that it reads from shows the depth.
+SIXTEEN_BIT_LAYOUT = re.compile(";16[BLN]")
 
 
 class UnreadableImage(ScumbleError):
@@ -34,6 +38,13 @@ class UnreadableImage(ScumbleError):
 
 def decode(location: str, size: int, expected_hash: bytes | None = None) -> NDArray[np.uint8]:
     """The whole image resized, as RGB (size, size, 3)."""
+    return decode_and_check(location, size, expected_hash)[0]
+
+
+def decode_and_check(
+    location: str, size: int, expected_hash: bytes | None = None
+) -> tuple[NDArray[np.uint8], bool]:
+    """What `decode` gives, and whether the image is faint."""
     with _blaming(location):
         content = read(location)
         if expected_hash is not None and digest(content).encode() != expected_hash:
@@ -41,16 +52,17 @@ def decode(location: str, size: int, expected_hash: bytes | None = None) -> NDAr
                 f"{describe(location)} changed while this command ran. Run the command again."
             )
         # JPEG's own downscaling aliases a little, so the last factor of two is left to the filter.
-        image = _load(content, at_least=2 * size).resize((size, size), Image.Resampling.BILINEAR)
-        return np.array(image.convert("RGB"))
+        image, faint = _load(content, at_least=2 * size)
+        image = image.resize((size, size), Image.Resampling.BILINEAR)
+        return np.array(image.convert("RGB")), faint
 
 
-def checked_hash(location: str) -> str:
-    """The content hash of an image that `decode` can read."""
+def hash_and_check(location: str) -> tuple[str, bool]:
+    """The content hash of an image that `decode` can read, and whether it is faint."""
     with _blaming(location):
         content = read(location)
-        _load(content, at_least=1)
-        return digest(content)
+        _, faint = _load(content, at_least=1)
+        return digest(content), faint
 
 
 @contextmanager
@@ -82,7 +94,7 @@ def _formats() -> list[str]:
     return [name for name in FORMATS if name in Image.OPEN]
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(content: bytes) -> ImageFile.ImageFile:
     if not content:
         raise ValueError("the file is empty")
     image = Image.open(io.BytesIO(content), formats=_formats())
@@ -96,9 +108,14 @@ def _open(content: bytes) -> Image.Image:
     return image
 
 
-def _load(content: bytes, at_least: int) -> Image.Image:
-    """Upright, opaque, in mode L or RGB, and if a JPEG, shrunk to no less than `at_least`."""
-    image = _open(content)
+def _load(content: bytes, at_least: int) -> tuple[Image.Image, bool]:
+    """The image, and whether it is faint.
+
+    It is upright, opaque, in mode L or RGB, and if a JPEG, shrunk to no less than `at_least`.
+    """
+    opened = _open(content)
+    deep = any(SIXTEEN_BIT_LAYOUT.search(str(tile.args)) for tile in opened.tile[:1])
+    image: Image.Image = opened
     image.draft(None, (at_least, at_least))
     image.load()
     try:
@@ -108,14 +125,19 @@ def _load(content: bytes, at_least: int) -> Image.Image:
     except Exception:  # Damaged metadata is no reason to lose a good picture.
         pass
     if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_eight_bits(image)
+        image, deep = _to_eight_bits(image), True
     if image.has_transparency_data:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
     elif image.mode not in ("L", "RGB"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    return image
+    return image, deep and _levels(image) <= FAINT_LEVELS
+
+
+def _levels(image: Image.Image) -> int:
+    """From darkest to lightest, in the channel that has most."""
+    return int(np.ptp(np.reshape(image.getextrema(), (-1, 2)), axis=1).max()) + 1
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

@@ -19,21 +19,22 @@ from scumble.manifests.hashes import (
     HASH_DTYPE,
     HASH_LENGTH,
     Hashes,
+    Mask,
     as_hashes,
     digest,
     digest_json,
     positions,
 )
 
-VERSION = 1  # Raise it when the layout changes, or the decoder's idea of what is readable.
+VERSION = 2  # Raise it when the layout changes, or the decoder's idea of what is readable.
 UNKNOWN, UNREADABLE = b"", b"-"
 SECONDS_ALONE = 0.5
 SECONDS_WORTH_WORKERS = 3.0
 SECONDS_PER_BATCH = 0.25
 SECONDS_BETWEEN_SAVES = 60.0
 
-Outcome = tuple[bytes, str]
-"""A hash, or else UNREADABLE or UNKNOWN and the reason."""
+Outcome = tuple[bytes, bool, str]
+"""A hash and whether the image is faint, or else UNREADABLE or UNKNOWN and the reason."""
 
 
 def _remember(path: Path, body: bytes) -> None:
@@ -65,6 +66,7 @@ class _Index:
     keys: Hashes
     """Of each location with its stamp."""
     hashes: Hashes
+    faint: Mask
     reasons: dict[str, str]
     """By key."""
 
@@ -73,13 +75,16 @@ class _Index:
         with suppress(ValueError, TypeError):
             if body := _recall(path):
                 header = io.BytesIO(body).readline()
-                fingerprint, reasons = json.loads(header)
+                fingerprint, faint_rows, reasons = json.loads(header)
                 keys, hashes = np.frombuffer(body, HASH_DTYPE, offset=len(header)).reshape(2, -1)
-                return cls(fingerprint, keys, hashes.copy(), dict(reasons))
-        return cls("", as_hashes([]), as_hashes([]), {})
+                faint = np.zeros(len(keys), bool)
+                faint[faint_rows] = True
+                return cls(fingerprint, keys, hashes.copy(), faint, dict(reasons))
+        return cls("", as_hashes([]), as_hashes([]), np.zeros(0, bool), {})
 
     def write(self, path: Path) -> None:
-        header = json.dumps([self.fingerprint, self.reasons]).encode() + b"\n"
+        faint_rows = np.flatnonzero(self.faint).tolist()
+        header = json.dumps([self.fingerprint, faint_rows, self.reasons]).encode() + b"\n"
         _remember(path, b"".join((header, self.keys.tobytes(), self.hashes.tobytes())))
 
     def carried_over(self, fingerprint: str, locations: list[str], stamps: list[int]) -> Self:
@@ -87,15 +92,18 @@ class _Index:
         pairs = zip(stamps, locations, strict=True)
         keys = as_hashes(digest(_encode(f"{stamp} {location}")) for stamp, location in pairs)
         order = np.argsort(self.keys)
-        hashes = np.append(self.hashes[order], UNKNOWN)[positions(keys, self.keys[order])]
+        at = positions(keys, self.keys[order])
+        hashes = np.append(self.hashes[order], UNKNOWN)[at]
+        faint = np.append(self.faint[order], False)[at]
         failed = (key.decode() for key in keys[hashes == UNREADABLE])
-        return type(self)(fingerprint, keys, hashes, {key: self.reasons[key] for key in failed})
+        reasons = {key: self.reasons[key] for key in failed}
+        return type(self)(fingerprint, keys, hashes, faint, reasons)
 
 
 def index_images(
     source: Path, locations: list[str], stamps: list[int], cache: Path
-) -> tuple[Hashes, dict[int, str]]:
-    """The content hash of each image, and the reason for each row that has none."""
+) -> tuple[Hashes, Mask, dict[int, str]]:
+    """Each image's content hash, whether it is faint, and the reason for each row without one."""
     path = cache / "index" / f"{digest(_encode(f'{VERSION} {source}'))}.index"
     fingerprint = digest(_encode("\0".join(locations))) + digest(array("q", stamps).tobytes())
     index = _Index.read(path)
@@ -107,10 +115,10 @@ def index_images(
     try:
         with progress("Checking images", len(rows)) as advance:
             outcomes = _check_all([locations[row] for row in rows])
-            for row, (found, reason) in zip(rows, outcomes, strict=True):
+            for row, (found, faint, reason) in zip(rows, outcomes, strict=True):
                 if reason:
                     index.reasons[index.keys[row].decode()] = reason
-                index.hashes[row] = found
+                index.faint[row], index.hashes[row] = faint, found
                 unsaved |= found != UNKNOWN
                 advance(1)
                 if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
@@ -120,7 +128,8 @@ def index_images(
         if unsaved:
             index.write(path)
     failed = np.flatnonzero((index.hashes == UNKNOWN) | (index.hashes == UNREADABLE)).tolist()
-    return index.hashes, {row: index.reasons[index.keys[row].decode()] for row in failed}
+    reasons = {row: index.reasons[index.keys[row].decode()] for row in failed}
+    return index.hashes, index.faint, reasons
 
 
 def _encode(text: str) -> bytes:
@@ -128,14 +137,15 @@ def _encode(text: str) -> bytes:
 
 
 def _check(locations: list[str]) -> list[Outcome]:
-    from scumble.data.decode import UnreadableImage, checked_hash
+    from scumble.data.decode import UnreadableImage, hash_and_check
 
     outcomes = []
     for location in locations:
         try:
-            outcomes.append((checked_hash(location).encode(), ""))
+            found, faint = hash_and_check(location)
+            outcomes.append((found.encode(), faint, ""))
         except UnreadableImage as error:
-            outcomes.append((UNREADABLE if error.lasting else UNKNOWN, error.reason))
+            outcomes.append((UNREADABLE if error.lasting else UNKNOWN, False, error.reason))
     return outcomes
 
 

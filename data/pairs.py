@@ -67,6 +67,7 @@ class Job:
     @classmethod
     def open(cls, source: str | Path, config: StylizeConfig, cache: Cache) -> "Job":
         dataset = load_dataset(source, config, cache.root)
+        dataset.refuse_faults()
         tell(dataset.notes, dataset.skipped)
         return cls(source, dataset, config, cache)
 
@@ -88,6 +89,7 @@ class Job:
 
     def _load_paintings(self, folder: str) -> tuple[Domain, list[Skipped]]:
         found = load_images(folder, self.cache.root)
+        found.refuse_faults()
         [domain] = found.domains
         twins = find_duplicates(domain, self.dataset.domains, self.cache)
         if len(twins) == len(domain):

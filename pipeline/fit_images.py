@@ -33,6 +33,8 @@ class FitImages:
         cache: Cache,
     ) -> None:
         found = [load_images(folder, cache.root) for folder in folders]
+        for images in found:
+            images.refuse_faults()
         domains = [images.domains[0] for images in found]
         self.skipped = [entry for images in found for entry in images.skipped]
         tell([], self.skipped)

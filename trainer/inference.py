@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from scumble.data.dataset import Dataset, Domain
-from scumble.data.decode import UnreadableImage, decode
+from scumble.data.decode import UnreadableImage, decode_and_check
 from scumble.data.devices import upload, use_device
+from scumble.data.faint import faint_note
 from scumble.data.load import find_images, load_dataset
 from scumble.data.options import DataOptions, Runtime
 from scumble.data.pairs import tell
@@ -94,15 +95,20 @@ def predict(
     model = load_classifier(run).on(use_device(device))
 
     rows: list[dict[str, Any]] = [{"path": f, "label": None, "confidence": None} for f in files]
+    faint_files = []
 
     def read(batch: Sequence[dict[str, Any]]) -> list[tuple[dict[str, Any], Pixels]]:
         readable = []
         for row in batch:
             try:
-                readable.append((row, decode(row["path"], model.card.size)))
+                image, faint = decode_and_check(row["path"], model.card.size)
             except UnreadableImage as error:
                 say(f"Skipped {row['path']}: {error.reason}")
                 row["reason"] = error.reason
+            else:
+                readable.append((row, image))
+                if faint:
+                    faint_files.append(row["path"])
         return readable
 
     with progress("Predicting", len(files)) as advance:
@@ -113,4 +119,6 @@ def predict(
                 row["label"] = model.card.classes[answer.argmax()]
                 row["confidence"] = float(np.exp(answer.max()))
             advance(len(readable))
+    if faint_files:  # Not refused, since a model may have been trained on such images.
+        say(faint_note(sorted(faint_files), "those given"))
     return rows

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from scumble.data.decode import MAX_PIXELS, UnreadableImage, checked_hash, decode
+from scumble.data.decode import MAX_PIXELS, UnreadableImage, decode, hash_and_check
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest
 from tests.data.builders import encoded, picture, pixels, write
@@ -145,7 +145,7 @@ def test_a_truncated_file_is_unreadable(tmp_path, format):
     noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
     content = encoded(Image.fromarray(noise), format)
     file = str(write(tmp_path / "a", content[: len(content) * 3 // 4]))
-    for attempt in (lambda: decode(file, 8), lambda: checked_hash(file)):
+    for attempt in (lambda: decode(file, 8), lambda: hash_and_check(file)):
         with pytest.raises(UnreadableImage) as caught:
             attempt()
         assert caught.value.reason and caught.value.lasting
