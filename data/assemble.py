@@ -9,14 +9,14 @@ import numpy as np
 
 from scumble.data.benchmarks import Benchmark
 from scumble.data.dataset import UNLABELLED, Dataset, Domain, Skipped
-from scumble.data.faint import faint_note
+from scumble.data.faint import judge_faint
 from scumble.data.index import index_images
 from scumble.data.listing import NO_LABEL, TEST, VAL, Images, Listing
 from scumble.data.names import fold, some, spelling_key
 from scumble.data.options import DataOptions
 from scumble.data.protocols import domainbed_splits, merge_test_copies, scored_images, train_and_val
 from scumble.manifests.errors import ScumbleError
-from scumble.manifests.hashes import Hashes, Indices
+from scumble.manifests.hashes import Hashes, Indices, Mask
 
 
 def assemble(
@@ -30,8 +30,7 @@ def assemble(
     readable[list(reasons)] = False
 
     skipped, notes = list(listing.skipped), list(listing.notes)
-    faults = []
-    kept: list[tuple[Images, Hashes, Indices]] = []
+    kept: list[tuple[Images, Hashes, Indices, Mask]] = []
     end = 0
     for position, images in enumerate(listed):
         start, end = end, end + len(images)
@@ -48,21 +47,18 @@ def assemble(
             counted = usable | ~readable[start:end]
             index = _domainbed_index(images.name, position, benchmark)
             splits[counted] = domainbed_splits(images.only(counted.tolist()), options, index)
-        if faint := [images.paths[row] for row in np.flatnonzero(all_faint[start:end] & usable)]:
-            notes.append(faint_note(faint, images.name))
-            if len(faint) > usable.sum() / 2:  # A few may just be dim pictures.
-                faults.append(notes[-1])
         if usable.any():
-            kept.append((images.only(usable.tolist()), hashes[usable], splits[usable]))
+            faint = all_faint[start:end][usable]
+            kept.append((images.only(usable.tolist()), hashes[usable], splits[usable], faint))
         else:
             notes.append(f"{images.name} has no usable image, so it is left out.")
     if not kept:
         example = f" ({skipped[0].path}: {skipped[0].reason})" if skipped else ""
         raise ScumbleError(f"{source} holds no readable image{example}. Check the path and files.")
 
-    classes, numbers = _classes([images for images, _, _ in kept])
-    domains = []
-    for images, hashes, splits in kept:
+    classes, numbers = _classes([images for images, *_ in kept])
+    domains, faults = [], []
+    for images, hashes, splits, faint in kept:
         labels = np.fromiter(map(numbers.__getitem__, images.labels), np.int64, len(images))
         if benchmark and benchmark.validates_on_test and not (splits & VAL).any():
             splits = np.where(splits == TEST, TEST | VAL, splits)
@@ -73,7 +69,10 @@ def assemble(
         groups = images.groups if any(images.groups) else ()
         domains.append(Domain(images.name, *columns, part, aliases, groups))
         notes += _gaps(domains[-1], classes, official=bool((splits & VAL).any()))
-    notes += _lookalikes(classes) + _shared_groups([images for images, _, _ in kept])
+        noted, faulted = judge_faint(domains[-1], faint)
+        notes += noted
+        faults += faulted
+    notes += _lookalikes(classes) + _shared_groups([images for images, *_ in kept])
     dataset = Dataset(listing.name, classes, domains, skipped, notes, faults)
     notes += benchmark.differences(dataset) if benchmark else []
     return dataset

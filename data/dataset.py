@@ -71,11 +71,11 @@ class Dataset:
     notes: list[str]
     """What a user should know: a missing class, an unusual count."""
     faults: list[str]
-    """Those of the notes that must be fixed before anything learns from these images."""
+    """What must be fixed before anything learns from these images."""
 
     def refuse_faults(self) -> None:
         if self.faults:
-            raise ScumbleError(self.faults[0])
+            raise ScumbleError("\n".join(self.faults))
 
     def domain(self, name: str) -> Domain:
         exact = [domain for domain in self.domains if domain.name == name]

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, TiffImageFile
 
 from scumble.data.faint import FAINT_LEVELS
 from scumble.data.locations import describe, read
@@ -22,7 +23,7 @@ FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000
 # Pillow rescales these PNG samples to 8 bits, but not the colour that stands for transparent.
 PNG_KEY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 # Pillow gives 16-bit colour as 8-bit, so only the layout that it reads from shows the depth.
-SIXTEEN_BIT_LAYOUT = re.compile(";16[BLN]")
+SIXTEEN_BIT_LAYOUT = re.compile(r";16[BLN]|'RGB', 65535\)")  # PNG or TIFF, and PPM.
 
 
 class UnreadableImage(ScumbleError):
@@ -100,12 +101,20 @@ def _open(content: bytes) -> ImageFile.ImageFile:
     image = Image.open(io.BytesIO(content), formats=_formats())
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
+    if isinstance(image, TiffImageFile) and _pillow_misreads(image):
+        raise ValueError("its 16-bit colours lie in planes; save it interleaved, or with LZW")
     if image.format == "PNG" and "transparency" in image.info:
         scale = PNG_KEY_SCALES.get(str(image.tile[0].args))
         if scale:
             key = (np.array(image.info["transparency"]) * scale).astype(int).tolist()
             image.info["transparency"] = tuple(key) if isinstance(key, list) else key
     return image
+
+
+def _pillow_misreads(image: TiffImageFile) -> bool:
+    """Without libtiff, it takes each plane for 8 bits and gives noise."""
+    planes = image.tag_v2.get(PLANAR_CONFIGURATION) == 2 and len(image.getbands()) > 1
+    return planes and max(image.tag_v2[BITSPERSAMPLE]) > 8 and image.tile[0].codec_name == "raw"
 
 
 def _load(content: bytes, at_least: int) -> tuple[Image.Image, bool]:
@@ -132,12 +141,14 @@ def _load(content: bytes, at_least: int) -> tuple[Image.Image, bool]:
         image.paste(layer, mask=layer)
     elif image.mode not in ("L", "RGB"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    return image, deep and _levels(image) <= FAINT_LEVELS
+    return image, deep and _has_few_levels(image)
 
 
-def _levels(image: Image.Image) -> int:
-    """From darkest to lightest, in the channel that has most."""
-    return int(np.ptp(np.reshape(image.getextrema(), (-1, 2)), axis=1).max()) + 1
+def _has_few_levels(image: Image.Image) -> bool:
+    """They are counted, since one hot pixel would widen their range."""
+    used = np.reshape(image.histogram(), (-1, 256)) > 0
+    black_and_white = np.flatnonzero(used.any(axis=0)).tolist() == [0, 255]
+    return bool(used.sum(axis=1).max() <= FAINT_LEVELS) and not black_and_white
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

@@ -16,9 +16,14 @@ DEEP = {
     "png": lambda row: encoded(Image.fromarray(row.astype("<u2"))),
     "tiff": lambda row: encoded(Image.fromarray(row.astype(">u2")), "TIFF"),
     "pgm": lambda row: encoded(Image.fromarray(row.astype("<u2")), "PPM"),
-    "float": lambda row: encoded(Image.fromarray((row // 256 / 255).astype("f4")), "TIFF"),
-    "colour": lambda row: raw_png(2, 1, 16, 2, row.repeat(3).astype(">u2").tobytes()),
+    "float": lambda row: encoded(Image.fromarray((row / 65535).astype("f4")), "TIFF"),
+    "colour": lambda row: raw_png(row.size, 1, 16, 2, in_colour(row)),
+    "ppm": lambda row: b"P6 %d 1 65535\n" % row.size + in_colour(row),
 }
+
+
+def in_colour(row):
+    return row.repeat(3).astype(">u2").tobytes()
 
 
 def resave(files, bits):
@@ -29,10 +34,18 @@ def resave(files, bits):
 
 @pytest.mark.parametrize("kind", DEEP)
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(low=st.integers(0, 190), levels=st.integers(1, 64))
-def test_a_deep_image_is_faint_up_to_32_levels_wherever_they_lie(tmp_path, kind, low, levels):
-    file = str(write(tmp_path / "a", DEEP[kind](256 * np.array([[low, low + levels - 1]]))))
-    assert decode_and_check(file, 8)[1] == hash_and_check(file)[1] == (levels <= 32)
+@given(low=st.integers(0, 190), levels=st.integers(2, 64), hot_pixels=st.integers(0, 1))
+def test_a_deep_image_is_faint_up_to_32_levels_wherever_they_lie(
+    tmp_path, kind, low, levels, hot_pixels
+):
+    row = 257 * np.array([[*range(low, low + levels), *[255] * hot_pixels]])
+    file = str(write(tmp_path / "a", DEEP[kind](row)))
+    assert decode_and_check(file, 8)[1] == hash_and_check(file)[1] == (row.size <= 32)
+
+
+@pytest.mark.parametrize("kind", DEEP)
+def test_a_deep_drawing_in_black_and_white_has_lost_nothing(tmp_path, kind):
+    assert not hash_and_check(str(write(tmp_path / "a", DEEP[kind](np.array([[0, 65535]])))))[1]
 
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF"])
@@ -54,7 +67,7 @@ def test_a_dark_image_of_eight_bits_has_lost_nothing(tmp_path, format):
 def test_nothing_learns_from_a_faint_domain(shapes, tmp_path, command, options):
     resave(shapes.glob("grain/*/*"), 12)
     message = refusal(*command.split(), **options)
-    assert "Faint 16-bit or float images in grain" in message and "multiply by 16" in message
+    assert "Faint 16-bit or float images in grain" in message and "high 4095" in message
     assert not (tmp_path / "runs").exists()
 
 
@@ -62,8 +75,16 @@ def test_stretching_as_the_message_says_is_enough(shapes):
     resave(shapes.glob("grain/*/*"), 12)
     assert load(shapes).faults
     for file in shapes.glob("grain/*/*"):
-        Image.fromarray(np.asarray(Image.open(file)) * 16).save(file)
+        Image.fromarray((np.asarray(Image.open(file)) / 4095 * 65535).astype("u2")).save(file)
     assert not load(shapes).faults
+
+
+def test_faint_training_images_are_not_outvoted_by_test_images(shapes, tmp_path):
+    resave(shapes.glob("grain/*/*"), 12)
+    (tmp_path / "split").mkdir()
+    for domain, split in (("grain", "train"), ("waves", "val"), ("checks", "test")):
+        (shapes / domain).rename(tmp_path / "split" / split)
+    assert load(tmp_path / "split").faults
 
 
 def test_a_few_dim_pictures_are_named_and_kept_whatever_the_index_remembers(shapes):
