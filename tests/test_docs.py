@@ -58,9 +58,10 @@ def test_the_headline_results_are_those_of_todays_recipes_without_the_blend(path
 
 
 @pytest.mark.parametrize("source", ["art_painting", "cartoon", "photo", "sketch"])
-def test_the_results_from_one_source_are_those_of_todays_whole_recipe(source):
-    result = read_document(ROOT / f"docs/results/blend/scumble-from-{source}-on.json")
-    assert result["settings"] == asdict(load_recipe("scumble", {"mode": "intra"}))
+@pytest.mark.parametrize(("recipe", "mode"), [("scumble", "intra"), ("erm", "none")])
+def test_the_results_from_one_source_are_those_of_todays_whole_recipe(recipe, mode, source):
+    result = read_document(ROOT / f"docs/results/blend/{recipe}-from-{source}-on.json")
+    assert in_use(result["settings"]) == in_use(asdict(load_recipe(recipe, {"mode": mode})))
     assert result["sources"] == [source] and len(result["targets"]) == 3
 
 
