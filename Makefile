@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 LAST := .last-stylize.json
 
@@ -19,10 +20,13 @@ help:
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("scumble needs Python 3.11 or newer: add PYTHON=python3.12, say.")'
+.venv/pyvenv.cfg: .python-version
+	@$(PYTHON) -V 2>&1 | grep -qF 'Python $(VERSION).' || { \
+		echo "scumble needs Python $(VERSION), which $(PYTHON) is not. Install it, or add PYTHON=its path." >&2; exit 1; }
+	@$(PYTHON) -m venv --clear .venv
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	@echo "Installing into .venv. This happens once and takes a few minutes." >&2
-	@$(PYTHON) -m venv .venv
 	@$(BIN)/python -m pip install -qq --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 

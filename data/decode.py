@@ -20,8 +20,6 @@ from scumble.manifests.hashes import digest
 MAX_PIXELS = 1_000_000_000
 # Pillow goes by content, not suffix, and some of its other formats run outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
-# Pillow rescales these PNG samples to 8 bits, but not the colour that stands for transparent.
-PNG_KEY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 # Pillow gives 16-bit colour as 8-bit, so only the layout that it reads from shows the depth.
 SIXTEEN_BIT_LAYOUT = re.compile(r";16[BLN]|'RGB', 65535\)")  # PNG or TIFF, and PPM.
 
@@ -103,11 +101,9 @@ def _open(content: bytes) -> ImageFile.ImageFile:
         raise Image.DecompressionBombError
     if isinstance(image, TiffImageFile) and _pillow_misreads(image):
         raise ValueError("its 16-bit colours lie in planes; save it interleaved, or with LZW")
-    if image.format == "PNG" and "transparency" in image.info:
-        scale = PNG_KEY_SCALES.get(str(image.tile[0].args))
-        if scale:
-            key = (np.array(image.info["transparency"]) * scale).astype(int).tolist()
-            image.info["transparency"] = tuple(key) if isinstance(key, list) else key
+    if image.format == "PNG" and "transparency" in image.info and image.tile[0].args == "RGB;16B":
+        # Pillow cuts the samples to 8 bits, but not the colour that stands for transparent.
+        image.info["transparency"] = tuple(value >> 8 for value in image.info["transparency"])
     return image
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import batched
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,7 +12,7 @@ from scumble.data.dataset import Domain
 from scumble.data.decode import decode
 from scumble.data.index import remembered
 from scumble.data.progress import progress
-from scumble.data.threads import in_batches, map_ahead
+from scumble.data.threads import map_ahead
 from scumble.manifests.cache import Cache
 from scumble.manifests.hashes import Indices, digest, positions
 
@@ -74,6 +75,6 @@ def _details(domain: Domain) -> Iterator[Details]:
         return np.asarray(detail / np.linalg.norm(detail, axis=(1, 2), keepdims=True).clip(min=2))
 
     with progress(f"Comparing {domain.name}", len(domain)) as advance:
-        for batch in map_ahead(read, in_batches(domain.locations, BATCH)):
+        for batch in map_ahead(read, batched(domain.locations, BATCH)):
             advance(len(batch))
             yield batch

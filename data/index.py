@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 from typing import Self
 
@@ -167,8 +168,6 @@ def _check_all(locations: list[str]) -> Iterator[Outcome]:
 def _check_in_workers(locations: list[str], batch: int) -> Iterator[Outcome]:
     import joblib
 
-    from scumble.data.threads import in_batches
-
-    tasks = map(joblib.delayed(_check), in_batches(locations, batch))
+    tasks = map(joblib.delayed(_check), batched(locations, batch))
     for outcomes in joblib.Parallel(n_jobs=-1, return_as="generator")(tasks):
         yield from outcomes

@@ -11,17 +11,16 @@ from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from scumble.manifests.errors import ScumbleError
 
-T = TypeVar("T")
 TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 LARGEST = 1e12
 MAX_SEED = 2**32 - 1
 
 
-def option(
+def option[T](
     default: T,
     help: str,
     low: float = -math.inf,

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from itertools import batched
 from pathlib import Path
 
 from scumble.data.dataset import Domain
@@ -13,7 +14,7 @@ from scumble.data.locator import Locator, Original
 from scumble.data.memo import Memo
 from scumble.data.progress import progress
 from scumble.data.shards import Rows, encode_jpeg, write_shard
-from scumble.data.threads import in_batches, map_ahead
+from scumble.data.threads import map_ahead
 from scumble.manifests.cache import Cache
 from scumble.manifests.files import nearest_existing
 from scumble.manifests.hashes import Hashes, digest_json
@@ -37,7 +38,7 @@ def resized_originals(cache: Cache, domains: Sequence[Domain], wanted: Hashes, s
     with progress("Resizing", len(missing)) as advance:
         for hashes in in_shards(missing, size):
             blobs = []
-            for batch in map_ahead(compress, in_batches(locator.originals(hashes), 32)):
+            for batch in map_ahead(compress, batched(locator.originals(hashes), 32)):
                 blobs += batch
                 advance(len(batch))
             write_shard(folders[-1], 0, blobs, hashes)

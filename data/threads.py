@@ -2,14 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import joblib
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def core_count() -> int:
@@ -17,7 +13,7 @@ def core_count() -> int:
     return max(1, int(joblib.cpu_count()) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T], ahead: int = 0) -> Iterator[R]:
+def map_ahead[T, R](function: Callable[[T], R], items: Iterable[T], ahead: int = 0) -> Iterator[R]:
     """Map in threads and in order, at most `ahead` items (a core count if 0) before the caller.
 
     joblib's generators will not do between the stages of a pipeline: they run on however slowly
@@ -32,7 +28,3 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T], ahead: int = 0) ->
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-def in_batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))

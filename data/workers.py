@@ -5,15 +5,11 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import joblib
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def run_in_lanes(
+def run_in_lanes[T, R](
     work: Callable[[Sequence[T], str], R], tasks: Sequence[T], devices: Sequence[str]
 ) -> list[R]:
     """Deal the tasks out to the devices, and call `work(its tasks, device)` once for each."""
@@ -27,7 +23,7 @@ def run_in_lanes(
     return results
 
 
-def _in_worker(
+def _in_worker[T, R](
     work: Callable[[Sequence[T], str], R], tasks: Sequence[T], device: str, folder: str
 ) -> R:
     if multiprocessing.parent_process():

@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ from scumble.data.devices import to_pixels, to_unit, upload
 from scumble.data.locator import Locator, decode_all
 from scumble.data.progress import progress, say
 from scumble.data.sheet import Tile, write_sheet
-from scumble.data.threads import in_batches
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.files import file_name, publish
 from scumble.manifests.hashes import Hashes, digest
@@ -65,7 +65,7 @@ class Blueprint:
         # A quarter of a render's batch, since every layer is kept for the gradient in float32.
         batch_size = max(1, BATCH_VALUES[device.type] // (4 * network.widths[0] * self.size**2))
         with progress("Painting conflicts", len(lacking)) as advance:
-            for batch in in_batches(lacking, batch_size):
+            for batch in batched(lacking, batch_size):
                 contents, textures = (
                     to_unit(upload(decode_all(self.locator.originals(side), self.size), device))
                     for side in self.sources[list(batch)].T

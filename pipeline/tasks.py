@@ -5,21 +5,19 @@ Decoding, the device, JPEG encoding and writing overlap, also across the ends of
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scumble.data.locator import Original, decode_all
 from scumble.data.shards import Pixels, Rows, encode_jpeg, write_shard
-from scumble.data.threads import in_batches, map_ahead
+from scumble.data.threads import map_ahead
 from scumble.manifests.hashes import Hashes, as_hashes
 from scumble.pipeline.renderer import Renderer
 
 Advance = Callable[[int], None]
-T = TypeVar("T")
 LEAST_IMAGES_A_STEP = 8
 """Handing fewer between threads costs more than it overlaps."""
 
@@ -62,7 +60,7 @@ def _hashes(originals: Sequence[Original]) -> Hashes:
 
 def measure_styles(renderer: Renderer, tasks: Sequence[StyleTask], advance: Advance) -> None:
     step = _step(renderer)
-    batches = (batch for task in tasks for batch in in_batches(task.originals, step))
+    batches = (batch for task in tasks for batch in batched(task.originals, step))
     images = map_ahead(lambda batch: decode_all(batch, renderer.size), batches)
     measured = map_ahead(lambda wait: list(wait()), map(renderer.style_stats, images), ahead=2)
     rows = _counted(measured, advance)
@@ -96,7 +94,7 @@ def render_shards(renderer: Renderer, tasks: Sequence[RenderTask], advance: Adva
             count = _step(renderer)
             if task.styles[0].size > 8:  # Many copies of few images, to bound the memory.
                 count = max(1, count * 8 // task.styles[0].size)
-            yield from ((task, images) for images in in_batches(range(len(task.originals)), count))
+            yield from ((task, images) for images in batched(range(len(task.originals)), count))
 
     started = (renderer.render(*inputs) for inputs in map_ahead(read, steps()))
     jpegs = _counted(map_ahead(compress, started), advance)
@@ -104,7 +102,7 @@ def render_shards(renderer: Renderer, tasks: Sequence[RenderTask], advance: Adva
         pass
 
 
-def _counted(batches: Iterator[Sequence[T]], advance: Advance) -> Iterator[T]:
+def _counted[T](batches: Iterator[Sequence[T]], advance: Advance) -> Iterator[T]:
     for batch in batches:
         advance(len(batch))
         yield from batch

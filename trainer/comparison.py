@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import Any
 
 from scumble.trainer.methods import is_plain, name_variants, without_methods
 from scumble.trainer.published import Published, Task, closest
@@ -12,7 +12,6 @@ from scumble.trainer.results import Score
 
 LEAVE_ONE_OUT, SINGLE_SOURCE, CHOSEN_SOURCES = "leave one out", "single source", "chosen sources"
 
-K = TypeVar("K", bound=Hashable)
 Document = dict[str, Any]
 Facts = dict[Hashable, str]
 
@@ -29,7 +28,7 @@ def compare(scores: Sequence[Score]) -> list[Document]:
     return tables
 
 
-def _group(scores: Iterable[Score], key: Callable[..., K]) -> dict[K, list[Score]]:
+def _group[K: Hashable](scores: Iterable[Score], key: Callable[..., K]) -> dict[K, list[Score]]:
     groups: dict[K, list[Score]] = {}
     for score in scores:
         groups.setdefault(key(score), []).append(score)

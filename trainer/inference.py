@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from scumble.data.options import DataOptions, Runtime
 from scumble.data.pairs import tell
 from scumble.data.progress import progress, say
 from scumble.data.shards import Pixels
-from scumble.data.threads import in_batches, map_ahead
+from scumble.data.threads import map_ahead
 from scumble.manifests.cache import Cache
 from scumble.manifests.errors import ScumbleError
 from scumble.trainer.classifier import load_classifier
@@ -112,7 +113,7 @@ def predict(
         return readable
 
     with progress("Predicting", len(files)) as advance:
-        for readable in filter(None, map_ahead(read, in_batches(rows, scoring_batch_size(model)))):
+        for readable in filter(None, map_ahead(read, batched(rows, scoring_batch_size(model)))):
             pixels = upload(np.stack([image for _, image in readable]), model.mean.device)
             answers = log_probabilities(model, pixels).cpu().numpy()
             for (row, _), answer in zip(readable, answers, strict=True):

@@ -4,15 +4,13 @@ import atexit
 import os
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
 
 from scumble.data.devices import use_device
-
-T = TypeVar("T")
 
 
 class Team:
@@ -34,7 +32,7 @@ class Team:
         """This process's part of a batch or a list."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's value, in rank order. It also makes them wait for each other."""
         values: list[Any] = [value] * self.size
         if self.size > 1:
