@@ -58,6 +58,8 @@ def main(
             pin_memory=pin,
             drop_last=training,
             persistent_workers=True,
+            # Linux's default, a fork server, would add importing torch to the baseline's time.
+            multiprocessing_context="fork" if sys.platform == "linux" else None,
         )
 
     layout = torch.channels_last if careful else torch.contiguous_format

@@ -83,7 +83,7 @@ def test_domainbed_batches_take_as_many_from_every_source():
     assert train.domains[epoch].sum(axis=1).tolist() == [4] * 30
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", "forkserver", "spawn"])
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_stylized_dataset_draws_afresh_each_epoch_in_a_plain_loader(stylized, start):
     torch.manual_seed(0)
