@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import struct
 import zlib
@@ -123,7 +124,10 @@ def test_damaged_statistics_and_originals_are_never_used(shared, stylized):
     for path in [*Path("cache/styles").rglob("*.h5"), *Path("cache/originals").rglob("*.h5")]:
         flip_middle(path)
     shutil.rmtree("cache/pairs")
-    assert "checksum" in refusal("stylize", stylized, **LOOK)
+    # Threads share the shard, so the one that speaks may only have found it set aside.
+    message = refusal("stylize", stylized, **LOOK)
+    [set_aside] = Path("cache/styles").rglob("*.damaged")
+    assert re.search(f"{set_aside.stem} .*(fails its checksum|set aside as damaged)", message)
     cli_json("stylize", stylized, **LOOK)
     assert_same_copies(copies_in("cache"), copies_in(shared / "cache"))
     assert "originals" in refusal("train", stylized, **TRAIN)
