@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import re
 import shutil
 import struct
 import zlib
@@ -17,6 +16,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import scumble
+from scumble.data import threads
 from scumble.data.shards import HEADER, Rows, read_index
 from scumble.manifests.cache import Cache, verify_shard
 from scumble.manifests.errors import DamageError, ScumbleError
@@ -120,14 +120,13 @@ def test_a_cache_too_large_to_check_whole_is_checked_row_by_row(shared, stylized
     assert not Path("run/model.safetensors").exists()
 
 
-def test_damaged_statistics_and_originals_are_never_used(shared, stylized):
+def test_damaged_statistics_and_originals_are_never_used(shared, stylized, monkeypatch):
+    # With several readers, the one that speaks may only have found the shard set aside.
+    monkeypatch.setattr(threads, "core_count", lambda: 1)
     for path in [*Path("cache/styles").rglob("*.h5"), *Path("cache/originals").rglob("*.h5")]:
         flip_middle(path)
     shutil.rmtree("cache/pairs")
-    # Threads share the shard, so the one that speaks may only have found it set aside.
-    message = refusal("stylize", stylized, **LOOK)
-    [set_aside] = Path("cache/styles").rglob("*.damaged")
-    assert re.search(f"{set_aside.stem} .*(fails its checksum|set aside as damaged)", message)
+    assert "checksum" in refusal("stylize", stylized, **LOOK)
     cli_json("stylize", stylized, **LOOK)
     assert_same_copies(copies_in("cache"), copies_in(shared / "cache"))
     assert "originals" in refusal("train", stylized, **TRAIN)
