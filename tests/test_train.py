@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import timm
 import torch
+from huggingface_hub import constants
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import scumble
 from scumble.data.devices import fast_precision
 from scumble.trainer import runner
+from scumble.trainer.backbones import full_name
 from scumble.trainer.classifier import new_classifier
 from scumble.trainer.feed import Feed
 from scumble.trainer.learner import Learner, learning_rate, refresh_statistics
@@ -257,6 +259,21 @@ def test_a_transformers_weights_load_at_another_size():
     torch.save(state, "vit.pth")
     model = new_classifier(Recipe(backbone="test_vit", size=48, weights="vit.pth"), ["a", "b"])
     assert torch.equal(model.network.blocks[0].attn.qkv.weight, state["blocks.0.attn.qkv.weight"])
+
+
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "vit_tiny_patch16_224"])
+def test_downloaded_weights_load_without_asking_the_hub(backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(timm.models._hub, "hf_hub_download", lambda *_, **__: pytest.fail("asked"))
+    folder, commit = tmp_path / f"models--timm--{full_name(backbone)}", "0" * 40
+    (folder / "snapshots" / commit).mkdir(parents=True)
+    (folder / "refs").mkdir()
+    (folder / "refs/main").write_text(commit)
+    state = timm.create_model(backbone).state_dict()
+    save_file(state, folder / "snapshots" / commit / "model.safetensors")
+    loaded = new_classifier(Recipe(backbone=backbone, size=64), ["a", "b"]).network.state_dict()
+    resized = {name for name in state if not torch.equal(state[name], loaded[name])}
+    assert resized in ({"fc.weight", "fc.bias"}, {"head.weight", "head.bias", "pos_embed"})
 
 
 @pytest.mark.parametrize("zipped", [False, True])

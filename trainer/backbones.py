@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import timm
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torchvision import models
 
@@ -72,6 +73,9 @@ def build_backbone(backbone: str, classes: int, size: int, pretrained: bool) -> 
             options["img_size"] = size
         if size <= 32 and timm.models.is_model_in_modules(name, ["resnet"]):
             options["output_stride"] = 16 if size > 16 else 8  # Or the last map is one position.
+        if pretrained and config and (file := _downloaded_weights(config.hf_hub_id)):
+            # Or timm asks the Hub again at every run. `custom_load` is for other formats.
+            options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
         network: Any = timm.create_model(name, pretrained=pretrained, **options)
         # Also with 1,000 classes, where timm would keep ImageNet's head.
         network.reset_classifier(classes)
@@ -82,6 +86,11 @@ def build_backbone(backbone: str, classes: int, size: int, pretrained: bool) -> 
         ) from error
     assert isinstance(network, nn.Module)
     return network
+
+
+def _downloaded_weights(repository: str | None) -> str | None:
+    found = repository and try_to_load_from_cache(repository, "model.safetensors")
+    return found if isinstance(found, str) else None
 
 
 def adapted_weights(state: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
