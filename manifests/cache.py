@@ -13,6 +13,8 @@ from scumble.manifests.pair import Pair
 
 DAMAGED_SUFFIX = ".damaged"
 SECTIONS = ("pairs", "styles", "originals", "index")
+_problems: dict[Path, str] = {}
+"""Why this process set each file aside, for the threads that then find it gone."""
 
 
 def shards_in(folder: Path) -> list[Path]:
@@ -21,8 +23,9 @@ def shards_in(folder: Path) -> list[Path]:
 
 def mark_damaged(shard: Path, problem: str) -> DamageError:
     """Set a shard aside, so that nothing reads it again and the next `stylize` replaces it."""
+    _problems[shard] = problem
     with suppress(OSError):
-        shard.rename(shard.with_name(shard.name + DAMAGED_SUFFIX))
+        shard.rename(f"{shard}{DAMAGED_SUFFIX}")
     return DamageError(shard, problem)
 
 
@@ -31,7 +34,8 @@ def open_stored(path: Path) -> int:
     try:
         return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
     except FileNotFoundError:
-        raise DamageError(path, "is missing, or was set aside as damaged") from None
+        problem = os.path.lexists(f"{path}{DAMAGED_SUFFIX}") and _problems.get(path)
+        raise DamageError(path, problem or "is missing, or was set aside as damaged") from None
     except OSError:
         if path.is_symlink():
             raise mark_damaged(path, "is a link") from None

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import scumble
-from scumble.data import threads
 from scumble.data.shards import HEADER, Rows, read_index
 from scumble.manifests.cache import Cache, verify_shard
 from scumble.manifests.errors import DamageError, ScumbleError
@@ -120,9 +119,21 @@ def test_a_cache_too_large_to_check_whole_is_checked_row_by_row(shared, stylized
     assert not Path("run/model.safetensors").exists()
 
 
-def test_damaged_statistics_and_originals_are_never_used(shared, stylized, monkeypatch):
-    # With several readers, the one that speaks may only have found the shard set aside.
-    monkeypatch.setattr(threads, "core_count", lambda: 1)
+def test_every_reader_of_a_damaged_shard_is_told_the_cause(shared, stylized):
+    [shard] = used_pair(shared).resolve().glob("*.h5")
+    sound = shard.read_bytes()
+    flip_middle(shard)
+    for reader in (verify_shard, read_index):
+        with pytest.raises(DamageError, match="fails its checksum"):
+            reader(shard)
+    shard.write_bytes(sound)
+    Cache().sweep()
+    shard.unlink()
+    with pytest.raises(DamageError, match="is missing"):
+        read_index(shard)
+
+
+def test_damaged_statistics_and_originals_are_never_used(shared, stylized):
     for path in [*Path("cache/styles").rglob("*.h5"), *Path("cache/originals").rglob("*.h5")]:
         flip_middle(path)
     shutil.rmtree("cache/pairs")
