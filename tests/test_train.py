@@ -262,7 +262,12 @@ def test_a_transformers_weights_load_at_another_size():
 
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "vit_tiny_patch16_224"])
-def test_downloaded_weights_load_without_asking_the_hub(backbone, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("file", "save"), [("model.safetensors", save_file), ("pytorch_model.bin", torch.save)]
+)
+def test_downloaded_weights_load_without_asking_the_hub(
+    backbone, file, save, tmp_path, monkeypatch
+):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(timm.models._hub, "hf_hub_download", lambda *_, **__: pytest.fail("asked"))
     folder, commit = tmp_path / f"models--timm--{full_name(backbone)}", "0" * 40
@@ -270,7 +275,7 @@ def test_downloaded_weights_load_without_asking_the_hub(backbone, tmp_path, monk
     (folder / "refs").mkdir()
     (folder / "refs/main").write_text(commit)
     state = timm.create_model(backbone).state_dict()
-    save_file(state, folder / "snapshots" / commit / "model.safetensors")
+    save(state, folder / "snapshots" / commit / file)
     loaded = new_classifier(Recipe(backbone=backbone, size=64), ["a", "b"]).network.state_dict()
     resized = {name for name in state if not torch.equal(state[name], loaded[name])}
     assert resized in ({"fc.weight", "fc.bias"}, {"head.weight", "head.bias", "pos_embed"})

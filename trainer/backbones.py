@@ -89,8 +89,9 @@ def build_backbone(backbone: str, classes: int, size: int, pretrained: bool) -> 
 
 
 def _downloaded_weights(repository: str | None) -> str | None:
-    found = repository and try_to_load_from_cache(repository, "model.safetensors")
-    return found if isinstance(found, str) else None
+    names = ("model.safetensors", "pytorch_model.bin")  # In timm's order.
+    found = (try_to_load_from_cache(repository, name) for name in names if repository)
+    return next((file for file in found if isinstance(file, str)), None)
 
 
 def adapted_weights(state: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
