@@ -104,8 +104,10 @@ def _in_effect(recipe: Recipe, mode: str) -> Recipe:
         changes["paintings"] = None
     if mode == "none":
         changes |= {"p": 0.0, "copy_consistency": 0.0}
-    if recipe.freeze_bn or not (recipe.pretrained or recipe.weights):
+    if recipe.freeze_bn:
         changes["bn_blend"] = 0.0
+    if not (recipe.pretrained or recipe.weights):
+        changes |= {"bn_blend": 0.0, "feature_consistency": 0.0}
     return replace(recipe, **changes)
 
 

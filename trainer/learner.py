@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,12 +58,7 @@ class Learner:
             pool = torch.cuda.graph_pool_handle()
             self._gradients = {dream: Replayed(f, pool) for dream, f in self._gradients.items()}
 
-        weights = [*model.parameters()]
-        self._optimizer: torch.optim.Optimizer = (
-            torch.optim.SGD(weights, recipe.lr, 0.9, weight_decay=recipe.weight_decay, fused=True)
-            if recipe.optimizer == "sgd"
-            else torch.optim.Adam(weights, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-        )
+        self._optimizer = new_optimizer(model, recipe)
         self._first_averaged = round(self.steps * (1 - recipe.average))
         # Not torch's AveragedModel, which waits for the device at every update.
         averages = self._first_averaged < self.steps
@@ -88,7 +84,8 @@ class Learner:
         self._objective.train_mode()
         total = torch.zeros((), device=team.device)
         for step, batch in zip(steps, self._feed(images, rows, rng), strict=True):
-            self._optimizer.param_groups[0]["lr"] = learning_rate(recipe, step, self.steps)
+            for group in self._optimizer.param_groups:
+                group["lr"] = group["factor"] * learning_rate(recipe, step, self.steps)
             dream = recipe.dream and step % recipe.dream_every == 0
             loss, *gradients = self._gradients[dream](*batch)
             for weight, gradient in zip(weights, gradients, strict=True):
@@ -127,12 +124,14 @@ class Learner:
         views = [rows]
         if self.recipe.copy_consistency:
             views.append(np.where(rows == images, inputs.rows.draw(images, 1.0, rng), images))
+        if self.recipe.feature_consistency:
+            views.append(images)
         feeds = [inputs.train.batches(view[:, mine]) for view in views]
-        for chosen, pixels, *twins in zip(images[:, mine], *feeds, strict=True):
+        for chosen, pixels, *others in zip(images[:, mine], *feeds, strict=True):
             parameters = draw_parameters(self.recipe, self.batches.size, rng)[mine]
             labels = inputs.sources.train.labels[chosen]
             arrays = (parameters, labels, *self.batches.partners(chosen))
-            yield [pixels, *(upload(array, device) for array in arrays), *twins]
+            yield [pixels, *(upload(array, device) for array in arrays), *others]
 
     def state(self) -> dict[str, Tensor]:
         state = {f"model/{key}": value for key, value in self.model.state_dict().items()}
@@ -166,6 +165,18 @@ def refresh_statistics(model: Classifier, batches: Iterable[Tensor]) -> None:
 def section(state: dict[str, Tensor], name: str) -> dict[str, Tensor]:
     prefix = name + "/"
     return {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)}
+
+
+def new_optimizer(model: Classifier, recipe: Recipe) -> torch.optim.Optimizer:
+    late = model.late_parameters()
+    is_late = set(late)
+    groups: list[dict[str, Any]] = [
+        {"params": [weight for weight in model.parameters() if weight not in is_late], "factor": 1},
+        {"params": late, "factor": recipe.late_rate},
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, recipe.lr, 0.9, weight_decay=recipe.weight_decay, fused=True)
+    return torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:

@@ -21,13 +21,15 @@ RUN_FIGURES = ("val_accuracy", "bn_blend_used", "stylized_fraction", "resumed_fr
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
 PATH_SETTINGS = ("paintings", "stylizer", "weights")
-LAST_TOUCHES = ("bn_blend", "grey")
+LAST_TOUCHES = ("bn_blend", "grey", "feature_consistency", "late_rate")
 """Switched off, these leave a run's tag alone, so that a sweep finds runs that lack them."""
 UNRECORDED = {
     "dream_every": 1,
     "warmup": 0.0,
     "edges": 0.0,
     "class_consistency": 0.0,
+    "feature_consistency": 0.0,
+    "late_rate": 1.0,
     "bn_blend": 0.0,
     "grey": False,
 }
@@ -60,7 +62,8 @@ def model_file(run: str | Path) -> Path:
 def identity(description: dict[str, Any]) -> dict[str, Any]:
     """What decides a run's weights, as one flat mapping."""
     settings = in_use(description.get("settings", {}))
-    left_out = {*PATH_SETTINGS, *(name for name in LAST_TOUCHES if not settings.get(name))}
+    off = (name for name in LAST_TOUCHES if settings.get(name) == UNRECORDED[name])
+    left_out = {*PATH_SETTINGS, *off}
     return {name: value for name, value in settings.items() if name not in left_out} | {
         "source images, labels or split": description.get("fingerprint"),
         "stylized copies": description.get("manifests"),
