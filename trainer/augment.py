@@ -29,7 +29,7 @@ def draw_parameters(recipe: Recipe, count: int, rng: np.random.Generator) -> NDA
 
 def augment(pixels: Tensor, parameters: Tensor) -> Tensor:
     """Map uint8 (B, S, S, 3) to (B, 3, S, S) in 0 to 1."""
-    images = crop(pixels, parameters)
+    images = _crop(to_unit(pixels), *parameters[:, :5, None].unbind(1))
     brightness, contrast, saturation, hue, grey, edges = parameters[:, 5:, None, None, None].unbind(
         1
     )
@@ -41,10 +41,9 @@ def augment(pixels: Tensor, parameters: Tensor) -> Tensor:
     return images.lerp_(luma(images), grey)
 
 
-def crop(pixels: Tensor, parameters: Tensor) -> Tensor:
-    """As `augment`, but only the crop and the flip."""
-    left, top, width, height, flip = parameters[:, :5, None].unbind(1)
-    images = to_unit(pixels)
+def _crop(
+    images: Tensor, left: Tensor, top: Tensor, width: Tensor, height: Tensor, flip: Tensor
+) -> Tensor:
     size = images.shape[-1]
     centres = (torch.arange(size, device=images.device) + 0.5) / size
 

@@ -104,10 +104,8 @@ def _in_effect(recipe: Recipe, mode: str) -> Recipe:
         changes["paintings"] = None
     if mode == "none":
         changes |= {"p": 0.0, "copy_consistency": 0.0}
-    if recipe.freeze_bn:
+    if recipe.freeze_bn or not (recipe.pretrained or recipe.weights):
         changes["bn_blend"] = 0.0
-    if not (recipe.pretrained or recipe.weights):
-        changes |= {"bn_blend": 0.0, "feature_consistency": 0.0}
     return replace(recipe, **changes)
 
 

@@ -124,14 +124,12 @@ class Learner:
         views = [rows]
         if self.recipe.copy_consistency:
             views.append(np.where(rows == images, inputs.rows.draw(images, 1.0, rng), images))
-        if self.recipe.feature_consistency:
-            views.append(images)
         feeds = [inputs.train.batches(view[:, mine]) for view in views]
-        for chosen, pixels, *others in zip(images[:, mine], *feeds, strict=True):
+        for chosen, pixels, *twins in zip(images[:, mine], *feeds, strict=True):
             parameters = draw_parameters(self.recipe, self.batches.size, rng)[mine]
             labels = inputs.sources.train.labels[chosen]
             arrays = (parameters, labels, *self.batches.partners(chosen))
-            yield [pixels, *(upload(array, device) for array in arrays), *others]
+            yield [pixels, *(upload(array, device) for array in arrays), *twins]
 
     def state(self) -> dict[str, Tensor]:
         state = {f"model/{key}": value for key, value in self.model.state_dict().items()}

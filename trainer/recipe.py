@@ -105,9 +105,6 @@ class Recipe(DreamConfig, CopyUse):
     class_consistency: float = option(
         60.0, "Weight of the consistency between an image and its class's mean in the batch.", 0
     )
-    feature_consistency: float = option(
-        0.0, "Weight of the consistency between an image's features and the starting network's.", 0
-    )
 
     @property
     def uses_copies(self) -> bool:

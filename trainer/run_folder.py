@@ -21,14 +21,13 @@ RUN_FIGURES = ("val_accuracy", "bn_blend_used", "stylized_fraction", "resumed_fr
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
 PATH_SETTINGS = ("paintings", "stylizer", "weights")
-LAST_TOUCHES = ("bn_blend", "grey", "feature_consistency", "late_rate")
+LAST_TOUCHES = ("bn_blend", "grey", "late_rate")
 """Switched off, these leave a run's tag alone, so that a sweep finds runs that lack them."""
 UNRECORDED = {
     "dream_every": 1,
     "warmup": 0.0,
     "edges": 0.0,
     "class_consistency": 0.0,
-    "feature_consistency": 0.0,
     "late_rate": 1.0,
     "bn_blend": 0.0,
     "grey": False,

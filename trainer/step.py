@@ -1,6 +1,5 @@
 """The loss of one batch, and its gradients."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from scumble.data.devices import fast_precision
-from scumble.trainer.augment import augment, crop
+from scumble.trainer.augment import augment
 from scumble.trainer.classifier import Classifier
 from scumble.trainer.consistency import class_divergences, divergences
 from scumble.trainer.dream import channel_variance, dream_score, dream_step, frozen_statistics
@@ -27,8 +26,6 @@ class Batch:
     has_partner: Tensor
     twins: Tensor | None = None
     """For `copy_consistency`: a stylized copy of each original, and the original of each copy."""
-    starting_features: Tensor | None = None
-    """For `feature_consistency`: the starting network's, of the originals, cropped alike."""
 
 
 class Objective:
@@ -36,7 +33,6 @@ class Objective:
         self.model, self.recipe, self._bounds = model, recipe, model.bounds
         self._augment: Callable[[Tensor, Tensor], Tensor] = augment
         self._forward: Callable[[Tensor], tuple[Tensor, Tensor]] = model.features_and_logits
-        self._start = copy.deepcopy(model).eval() if recipe.feature_consistency else None
         if compile:
             # A dream runs the clean pass backwards twice, so its buffers cannot be given away.
             torch._functorch.config.donated_buffer = False
@@ -53,15 +49,9 @@ class Objective:
 
     def gradients(self, dream: bool, *drawn: Tensor) -> list[Any]:
         """The loss of one step's draws, and then each weight's gradient, if it has one."""
-        pixels, parameters, labels, partners, has_partner, *views = drawn
-        features = None
-        if self._start:
-            originals = self.model.normalise(crop(views.pop(), parameters))
-            with torch.no_grad(), fast_precision(pixels.device):
-                features = self._start.features(originals)
-        images = self.augmented(pixels, parameters)
-        twins = self.augmented(views[0], parameters) if views else None
-        loss = self.backward(Batch(images, labels, partners, has_partner, twins, features), dream)
+        pixels, parameters, labels, partners, has_partner, *twins = drawn
+        images, *twins = (self.augmented(view, parameters) for view in (pixels, *twins))
+        loss = self.backward(Batch(images, labels, partners, has_partner, *twins), dream)
         return [loss, *(weight.grad for weight in self.model.parameters())]
 
     def backward(self, batch: Batch, dream: bool) -> Tensor:
@@ -83,8 +73,6 @@ class Objective:
         features, logits = self._run(images)
         dreams = self._dreams(batch, images, features) if dream else None
         loss = F.cross_entropy(logits, labels)
-        if batch.starting_features is not None:
-            loss += recipe.feature_consistency * feature_distance(features, batch.starting_features)
         yield loss + recipe.class_consistency * class_divergences(logits, labels).mean()
         clean = logits.detach() if recipe.detach_clean else logits
 
@@ -135,9 +123,3 @@ class Objective:
         else:
             scores = dream_score(channel_variance(features), style_variance)
         return torch.autograd.grad((scores * dreamed).sum(), images, retain_graph=True)[0]
-
-
-def feature_distance(features: Tensor, others: Tensor) -> Tensor:
-    """One minus the cosine, averaged over the positions of maps or over tokens."""
-    channels = 1 if features.ndim == 4 else 2
-    return 1 - F.cosine_similarity(features.float(), others.float(), dim=channels).mean()
