@@ -15,9 +15,8 @@ from torch.testing import assert_close
 import scumble
 from scumble.trainer import bn_blend, fit
 from scumble.trainer.bn_blend import blend_statistics, starting_statistics
-from scumble.trainer.learner import Learner
 from scumble.trainer.run_folder import identity
-from tests.toy import QUICK, cli, refusal
+from tests.toy import QUICK, cli, out_of_memory_after, refusal, weights
 
 
 @pytest.fixture
@@ -29,10 +28,6 @@ def options(shared):
 def tolerant(monkeypatch):
     """One of the toy's few validation images is worth more than the tolerance."""
     monkeypatch.setattr(bn_blend, "TOLERANCE", 1)
-
-
-def weights(run):
-    return load_file(f"{run}/model.safetensors")
 
 
 @given(most=st.floats(0.1, 1), costs=st.lists(st.floats(0, 2), min_size=1, max_size=2))
@@ -76,14 +71,8 @@ def test_only_the_statistics_change(shapes, options, tolerant):
     assert blended["targets"]["waves"]["bn_blend_used"] == 0.3
 
 
-def test_a_resumed_run_still_blends_with_the_start(shapes, options, tolerant, monkeypatch):
-    train_epoch = Learner.train_epoch
-
-    def cramped(self, epoch, advance):
-        return train_epoch(self, epoch, advance) if epoch == 1 else torch.empty(2**58)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Learner, "train_epoch", cramped)
+def test_a_resumed_run_still_blends_with_the_start(shapes, options, tolerant):
+    with out_of_memory_after(1):
         refusal("train", shapes, out="cut", **options)
     assert scumble.train(shapes, out="cut", **options)["resumed_from_epoch"] == 1
     scumble.train(shapes, out="whole", **options)
@@ -133,12 +122,12 @@ def test_there_is_none_without_validation_images(shapes, options):
     assert result["val_images"] == result["bn_blend_used"] == 0
 
 
-def test_a_run_without_the_last_touches_is_known_as_one_that_never_had_them():
+def test_a_run_with_these_settings_off_is_known_as_one_that_never_had_them():
     def known_as(**settings):
         return identity({"settings": {"lr": 0.1, **settings}})
 
-    assert known_as(bn_blend=0.0, grey=False) == known_as()
-    assert known_as() not in (known_as(bn_blend=0.3), known_as(grey=True))
+    assert known_as(bn_blend=0.0, grey=False, late_rate=1.0) == known_as()
+    assert known_as() not in (known_as(bn_blend=0.3), known_as(grey=True), known_as(late_rate=2))
 
 
 @pytest.mark.parametrize(

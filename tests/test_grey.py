@@ -4,11 +4,10 @@ import numpy as np
 import onnxruntime
 import pytest
 from PIL import Image
-from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import scumble
-from tests.toy import QUICK, saved
+from tests.toy import QUICK, saved, weights
 
 BRIEF = QUICK | {"target": "waves", "recipe": "erm", "epochs": 1, "max_steps": 2}
 
@@ -16,7 +15,7 @@ BRIEF = QUICK | {"target": "waves", "recipe": "erm", "epochs": 1, "max_steps": 2
 def test_grey_changes_what_the_model_is_shown_and_not_its_training(shapes):
     scumble.train(shapes, grey=True, out="grey", **BRIEF)
     scumble.train(shapes, out="colour", **BRIEF)
-    assert_close(*(load_file(f"{run}/model.safetensors") for run in ("grey", "colour")))
+    assert_close(weights("grey"), weights("colour"))
 
     # Red and green of the same brightness.
     images = [Image.new("RGB", (48, 48), colour) for colour in [(255, 0, 0), (0, 130, 0)]]

@@ -19,7 +19,6 @@ import scumble
 from scumble.data.demo import generate
 from scumble.manifests import files
 from scumble.pipeline.network import Stylizer
-from scumble.trainer.learner import Learner
 from tests.stress import stress
 from tests.toy import (
     LOOK,
@@ -29,6 +28,8 @@ from tests.toy import (
     assert_same_copies,
     cli_json,
     copies_in,
+    model_bytes,
+    out_of_memory_after,
     refusal,
 )
 
@@ -115,26 +116,16 @@ def test_a_loss_that_is_not_finite_saves_no_model(stylized):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-def test_training_out_of_memory_says_so_and_resumes_to_the_same_bits(
-    stylized, monkeypatch, optimizer
-):
+def test_training_out_of_memory_says_so_and_resumes_to_the_same_bits(stylized, optimizer):
     options = TRAIN | {"epochs": 3, "optimizer": optimizer, "dream_kind": "noise"}
-    train_epoch = Learner.train_epoch
     for last in (1, 2):
-
-        def cramped(self, epoch, advance, last=last):
-            return train_epoch(self, epoch, advance) if epoch <= last else torch.empty(2**58)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Learner, "train_epoch", cramped)
+        with out_of_memory_after(last):
             assert "ran out of memory" in refusal("train", stylized, out="run", **options)
     resumed = cli_json("train", stylized, out="run", **options)
     whole = cli_json("train", stylized, out="whole", **options)
     assert (resumed["resumed_from_epoch"], whole["resumed_from_epoch"]) == (2, 0)
     assert resumed["stylized_fraction"] == whole["stylized_fraction"]
-    assert (
-        Path("run/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
-    )
+    assert model_bytes("run") == model_bytes("whole")
 
 
 def test_a_killed_train_resumes_to_the_same_bits_and_other_settings_leave_it_alone(stylized):
@@ -146,9 +137,7 @@ def test_a_killed_train_resumes_to_the_same_bits_and_other_settings_leave_it_alo
     assert "differs in: lr" in refusal("train", stylized, out="run", **options, lr=0.1)
     assert 0 < cli_json("train", stylized, out="run", **options)["resumed_from_epoch"] < 10
     cli_json("train", stylized, out="whole", **options)
-    assert (
-        Path("run/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
-    )
+    assert model_bytes("run") == model_bytes("whole")
     next(stylized.glob("grain/disc/*")).unlink()
     assert "source images" in refusal("train", stylized, out="run", **options)
 
@@ -178,10 +167,7 @@ def test_a_read_only_cache_trains_to_the_same_bits(shared, stylized):
     subprocess.run(["chmod", "-R", "u+w", "cache"], check=True)
     assert json.loads(result.stdout or "{}").get("stylized_fraction"), result.stderr
     assert sorted(Path("cache").rglob("*")) == before
-    assert (
-        Path("run/model.safetensors").read_bytes()
-        == (shared / "run/model.safetensors").read_bytes()
-    )
+    assert model_bytes("run") == model_bytes(shared / "run")
 
 
 def test_an_image_edited_during_a_render_is_never_stored_under_its_old_hash(shapes, monkeypatch):

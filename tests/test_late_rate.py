@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -7,18 +5,13 @@ from torch.testing import assert_close
 
 import scumble
 from scumble.trainer.classifier import new_classifier
-from scumble.trainer.learner import Learner
 from scumble.trainer.recipe import Recipe
-from tests.toy import QUICK, refusal
+from tests.toy import QUICK, out_of_memory_after, refusal, weights
 
 
 @pytest.fixture
 def options(shared):
     return QUICK | {"target": "waves", "weights": shared / "run/model.safetensors"}
-
-
-def weights(run):
-    return load_file(Path(run, "model.safetensors"))
 
 
 def test_the_last_quarter_of_a_resnet_18_is_its_last_stage():
@@ -40,18 +33,10 @@ def test_the_late_rate_multiplies_the_late_weights_step_alone(shapes, options, o
     assert "differs in: late_rate" in refusal("train", shapes, out="fast", **options)
 
 
-def test_a_resumed_run_keeps_its_rates(stylized, options, monkeypatch):
+def test_a_resumed_run_keeps_its_rates(stylized, options):
     options |= {"late_rate": 2}
     scumble.train(stylized, out="whole", **options)
-    train_epoch = Learner.train_epoch
-
-    def interrupted(self, epoch, advance):
-        if epoch == 2:
-            raise KeyboardInterrupt
-        return train_epoch(self, epoch, advance)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Learner, "train_epoch", interrupted)
-        scumble.train(stylized, out="cut", **options)
+    with out_of_memory_after(1):
+        refusal("train", stylized, out="cut", **options)
     assert scumble.train(stylized, out="cut", **options)["resumed_from_epoch"] == 1
     assert_close(weights("cut"), weights("whole"), rtol=0, atol=0)

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from safetensors.torch import load_file
 
 import scumble
-from tests.toy import LOOK, QUICK, assert_same_copies, copies_in
+from tests.toy import LOOK, QUICK, assert_same_copies, copies_in, weights
 
 TRAIN = QUICK | {"target": "waves"}
 
@@ -105,9 +105,7 @@ def test_two_processes_equal_one_and_agree_with_each_other_under_dream(stylized,
 
     alone = scumble.train(stylized, out="alone", **frozen)
     together = json.loads(Path("frozen/result.json").read_text())
-    torch.testing.assert_close(
-        load_file("frozen/model.safetensors"), load_file("alone/model.safetensors")
-    )
+    torch.testing.assert_close(weights("frozen"), weights("alone"))
     assert together["processes"] == 2
     assert together["targets"]["waves"]["confusion"] == alone["targets"]["waves"]["confusion"]
     assert together["val_loss"] == pytest.approx(alone["val_loss"], abs=1e-5)

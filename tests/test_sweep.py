@@ -18,7 +18,7 @@ from scumble.sweep_plan import plan_runs
 from scumble.sweep_run import sweep
 from scumble.trainer import runner
 from scumble.trainer.reporting import report
-from tests.toy import QUICK, cli, cli_json, picture, refusal, saved
+from tests.toy import QUICK, cli, cli_json, model_bytes, picture, refusal, saved
 
 TINY = QUICK | {"size": 16, "epochs": 1, "max_steps": 1, "batch_size": 8}
 PACS = {"checks": "art_painting", "grain": "cartoon", "stripes": "photo", "waves": "sketch"}
@@ -117,7 +117,7 @@ def test_a_swept_run_is_the_run_that_train_makes(tiny):
     [run] = sweep(**tiny)["runs"]
     alone = scumble.train(**tiny)
     assert Path(alone["run"]).name == Path(run["run"]).name
-    swept, trained = (Path(r["run"], "model.safetensors").read_bytes() for r in (run, alone))
+    swept, trained = (model_bytes(r["run"]) for r in (run, alone))
     assert swept == trained
 
 

@@ -21,15 +21,11 @@ from scumble.trainer.feed import Feed
 from scumble.trainer.learner import Learner, learning_rate, refresh_statistics
 from scumble.trainer.recipe import DreamConfig, Recipe, load_recipe
 from scumble.trainer.step import Objective
-from tests.toy import LOOK, QUICK, cli, cli_json, load, refusal
+from tests.toy import LOOK, QUICK, cli, cli_json, load, model_bytes, refusal, weights
 
 
 def train(dataset, out="run", **options):
     return scumble.train(dataset, out=out, **{"target": "waves"} | QUICK | options)
-
-
-def weights(run):
-    return Path(run, "model.safetensors").read_bytes()
 
 
 def other_images(target):
@@ -53,13 +49,13 @@ def other_classes(target):
 def test_replacing_the_target_leaves_the_selected_weights_bit_identical(shared, stylized, replace):
     replace(stylized / "waves")
     train(stylized)
-    assert weights("run") == weights(shared / "run")
+    assert model_bytes("run") == model_bytes(shared / "run")
 
 
 def test_the_seed_decides_the_weights_and_streaming_does_not(shared, stylized):
     train(stylized, "streamed", resident_gb=0)
     train(stylized, "reseeded", seed=1)
-    assert weights("streamed") == weights(shared / "run") != weights("reseeded")
+    assert model_bytes("streamed") == model_bytes(shared / "run") != model_bytes("reseeded")
 
 
 def test_a_relabelled_image_trains_with_its_new_label(stylized, monkeypatch):
@@ -115,7 +111,7 @@ def test_the_saved_model_is_the_epoch_with_the_best_source_validation(shapes, se
     assert result[f"val_{select}"] == best(epoch[f"val_{select}"] for epoch in result["history"])
     epochs = result["selected_epoch"]
     train(shapes, "stopped", recipe="erm", select="last", average=0, epochs=epochs, lr=0.05)
-    assert weights("stopped") == weights("run")
+    assert model_bytes("stopped") == model_bytes("run")
 
 
 def test_training_learns(shapes):
@@ -142,7 +138,7 @@ def test_the_average_is_the_mean_of_the_last_steps_weights(shapes):
     for epochs in (3, 4):
         train(shapes, f"step{epochs}", epochs=epochs, average=0, **options)
     train(shapes, epochs=4, average=0.5, **options)
-    third, fourth, mean = (load_file(f"{r}/model.safetensors") for r in ("step3", "step4", "run"))
+    third, fourth, mean = map(weights, ("step3", "step4", "run"))
     assert not torch.allclose(third["fc.weight"], fourth["fc.weight"])
     torch.testing.assert_close(mean["fc.weight"], (third["fc.weight"] + fourth["fc.weight"]) / 2)
 
@@ -160,7 +156,7 @@ def test_refreshed_statistics_are_those_of_torchs_update_bn():
 def test_a_local_file_gives_all_weights_but_the_heads(shared, stylized):
     start = shared / "run/model.safetensors"
     result = train(stylized, weights=start, lr=0, tensorboard=True)
-    before, after = load_file(start), load_file("run/model.safetensors")
+    before, after = load_file(start), weights("run")
     assert torch.equal(before["conv1.0.weight"], after["conv1.0.weight"])
     assert not torch.equal(before["fc.weight"], after["fc.weight"])
     assert result["weights"] == str(start)
@@ -172,7 +168,7 @@ def test_by_default_every_domain_is_the_target_in_turn(shared, stylized):
     result = json.loads(Path("all/result.json").read_text())
     assert list(result["targets"]) == ["checks", "grain", "stripes", "waves"]
     assert f"{result['mean_accuracy']:.1%}" in printed
-    assert weights("all/waves") == weights(shared / "run")
+    assert model_bytes("all/waves") == model_bytes(shared / "run")
     assert "other results" in refusal("train", stylized, out="all", target="waves", **QUICK)
 
 
@@ -287,7 +283,7 @@ def test_outputs_inside_a_dataset_never_become_a_source(shared, stylized, zipped
     scumble.export(stylized, stylized / "more", **LOOK)
     result = train(shutil.make_archive("all", "zip", stylized) if zipped else stylized)
     assert result["sources"] == ["checks", "grain", "stripes"]
-    assert weights("run") == weights(shared / "run")
+    assert model_bytes("run") == model_bytes(shared / "run")
 
 
 def test_erm_is_the_default_recipe_with_both_methods_off():

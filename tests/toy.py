@@ -4,16 +4,20 @@ import json
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import torch
 from click.testing import CliRunner
 from PIL import Image
+from safetensors.torch import load_file
 
 from scumble.cli import main
 from scumble.data.load import load_dataset
 from scumble.data.options import DataOptions
 from scumble.data.shards import Rows, read_index
 from scumble.manifests.cache import Cache
+from scumble.trainer.learner import Learner
 
 LOOK = {"stylizer": "small", "size": 48, "device": "cpu"}
 QUICK = LOOK | {"backbone": "test_resnet", "pretrained": False, "epochs": 2, "batch_size": 16}
@@ -49,6 +53,24 @@ def refusal(*words, **options):
     assert result.exit_code != 0, result.output
     assert result.stderr.count("Error: ") == 1
     return result.stderr.partition("Error: ")[2]
+
+
+def out_of_memory_after(last_epoch):
+    """A context in which any later epoch asks for more memory than there is."""
+    train_epoch = Learner.train_epoch
+
+    def cramped(self, epoch, advance):
+        return train_epoch(self, epoch, advance) if epoch <= last_epoch else torch.empty(2**58)
+
+    return mock.patch.object(Learner, "train_epoch", cramped)
+
+
+def weights(run):
+    return load_file(Path(run, "model.safetensors"))
+
+
+def model_bytes(run):
+    return Path(run, "model.safetensors").read_bytes()
 
 
 def picture(seed):

@@ -21,7 +21,7 @@ RUN_FIGURES = ("val_accuracy", "bn_blend_used", "stylized_fraction", "resumed_fr
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
 PATH_SETTINGS = ("paintings", "stylizer", "weights")
-LAST_TOUCHES = ("bn_blend", "grey", "late_rate")
+UNTAGGED_WHEN_OFF = ("bn_blend", "grey", "late_rate")
 """Switched off, these leave a run's tag alone, so that a sweep finds runs that lack them."""
 UNRECORDED = {
     "dream_every": 1,
@@ -61,7 +61,7 @@ def model_file(run: str | Path) -> Path:
 def identity(description: dict[str, Any]) -> dict[str, Any]:
     """What decides a run's weights, as one flat mapping."""
     settings = in_use(description.get("settings", {}))
-    off = (name for name in LAST_TOUCHES if settings.get(name) == UNRECORDED[name])
+    off = (name for name in UNTAGGED_WHEN_OFF if settings.get(name) == UNRECORDED[name])
     left_out = {*PATH_SETTINGS, *off}
     return {name: value for name, value in settings.items() if name not in left_out} | {
         "source images, labels or split": description.get("fingerprint"),
