@@ -18,13 +18,20 @@ def rebuilt_count(batch_size: int, step: int) -> int:
     return after - before
 
 
+def _same_encoder(first: Stylizer, second: Stylizer) -> bool:
+    ours, its = list(first.encoder.parameters()), list(second.encoder.parameters())
+    return len(ours) == len(its) and all(map(torch.equal, ours, its))
+
+
 class Loss:
     def __init__(self, network: Stylizer, config: FitConfig, device: torch.device) -> None:
         self._network, self._config = network, config
         self._judge = load_stylizer("base").to(device)
         self._teacher = load_stylizer(config.teacher).to(device) if config.teacher else None
-        ours, its = list(network.encoder.parameters()), list(self._judge.encoder.parameters())
-        self._same_encoder = len(ours) == len(its) and all(map(torch.equal, ours, its))
+        self._network_shares, self._teacher_shares = (
+            other is not None and _same_encoder(other, self._judge)
+            for other in (network, self._teacher)
+        )
 
     def terms(self, contents: Tensor, styles: Tensor, own: int) -> dict[str, Tensor]:
         """Each weighted term, for images (B, 3, H, W). The first `own` are their own style."""
@@ -34,10 +41,13 @@ class Loss:
             *_, structure, features = judge.scales(contents)
             wanted = [channel_stats(scale) for scale in judge.scales(styles)]
             target = adain(features, wanted[-1])
-        if self._same_encoder:
-            images = self._network.decode(target)[..., : config.crop, : config.crop].float()
-        else:
-            images = self._network(contents, styles).float()
+
+        def paint(stylizer: Stylizer, shares_encoder: bool) -> Tensor:
+            """With the judge's encoder, only the decoding is left to do."""
+            whole = stylizer.decode(target) if shares_encoder else stylizer(contents, styles)
+            return whole[..., : config.crop, : config.crop].float()
+
+        images = paint(self._network, self._network_shares)
         scales = list(judge.scales(images))
 
         # Twice the mean over both statistics is the means' error plus the deviations'.
@@ -54,7 +64,7 @@ class Loss:
             terms["structure"] = config.structure_weight * F.mse_loss(ours, theirs)
         if self._teacher:
             with torch.no_grad():
-                lesson = self._teacher(contents, styles).float().clamp(0, 1)
+                lesson = paint(self._teacher, self._teacher_shares).clamp(0, 1)
                 finest_first = judge.scales(lesson)
                 _, detail = next(finest_first), next(finest_first)
             # Pixels alone would reward a blur, so relu2_1 counts too.

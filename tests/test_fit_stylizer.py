@@ -114,3 +114,15 @@ def test_an_eighth_of_the_images_are_rebuilt_even_in_small_batches():
     without, including = (loss.terms(contents, styles, rebuilt_count(4, s)) for s in (0, 1))
     assert without["reconstruction"] == 0 < including["reconstruction"]
     assert without["structure"] > 0
+
+
+@pytest.mark.parametrize("student", ["base", "small"])
+@pytest.mark.parametrize("teacher", ["base", "small"])
+def test_the_teacher_term_is_the_distance_between_the_two_stylizers_pictures(student, teacher):
+    network, judge = load_stylizer(student), load_stylizer("base")
+    contents, styles = torch.rand(2, 2, 3, 20, 20, generator=torch.Generator().manual_seed(0))
+    ours, lesson = network(contents, styles), load_stylizer(teacher)(contents, styles).clamp(0, 1)
+    details = [list(judge.scales(picture))[1] for picture in (ours, lesson)]
+    distance = (ours - lesson).abs().mean() + (details[0] - details[1]).abs().mean()
+    loss = Loss(network, FitConfig(crop=20, teacher=teacher, teacher_weight=3), CPU)
+    torch.testing.assert_close(loss.terms(contents, styles, 0)["teacher"], 3 * distance)
