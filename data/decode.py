@@ -10,10 +10,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
-from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, TiffImageFile
 
 from scumble.data.faint import FAINT_LEVELS
 from scumble.data.locations import describe, read
+from scumble.data.pillow_gaps import has_twelve_bits, is_deep_grey, is_negative, refuse_if_misread
 from scumble.manifests.errors import ScumbleError
 from scumble.manifests.hashes import digest
 
@@ -46,12 +46,13 @@ def decode_and_check(
     """What `decode` gives, and whether the image is faint."""
     with _blaming(location):
         content = read(location)
-        if expected_hash is not None and digest(content).encode() != expected_hash:
+        opened = _open(content)
+        if expected_hash is not None and _hash(opened, content).encode() != expected_hash:
             raise ScumbleError(
                 f"{describe(location)} changed while this command ran. Run the command again."
             )
         # JPEG's own downscaling aliases a little, so the last factor of two is left to the filter.
-        image, faint = _load(content, at_least=2 * size)
+        image, faint = _load(opened, at_least=2 * size)
         image = image.resize((size, size), Image.Resampling.BILINEAR)
         return np.array(image.convert("RGB")), faint
 
@@ -60,8 +61,8 @@ def hash_and_check(location: str) -> tuple[str, bool]:
     """The content hash of an image that `decode` can read, and whether it is faint."""
     with _blaming(location):
         content = read(location)
-        _, faint = _load(content, at_least=1)
-        return digest(content), faint
+        opened = _open(content)
+        return _hash(opened, content), _load(opened, at_least=1)[1]
 
 
 @contextmanager
@@ -99,26 +100,24 @@ def _open(content: bytes) -> ImageFile.ImageFile:
     image = Image.open(io.BytesIO(content), formats=_formats())
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    if isinstance(image, TiffImageFile) and _pillow_misreads(image):
-        raise ValueError("its 16-bit colours lie in planes; save it interleaved, or with LZW")
+    refuse_if_misread(image, content)
     if image.format == "PNG" and "transparency" in image.info and image.tile[0].args == "RGB;16B":
         # Pillow cuts the samples to 8 bits, but not the colour that stands for transparent.
         image.info["transparency"] = tuple(value >> 8 for value in image.info["transparency"])
     return image
 
 
-def _pillow_misreads(image: TiffImageFile) -> bool:
-    """Without libtiff, it takes each plane for 8 bits and gives noise."""
-    planes = image.tag_v2.get(PLANAR_CONFIGURATION) == 2 and len(image.getbands()) > 1
-    return planes and max(image.tag_v2[BITSPERSAMPLE]) > 8 and image.tile[0].codec_name == "raw"
+def _hash(image: Image.Image, content: bytes) -> str:
+    """A corrected picture has its own, so that no copy of the uncorrected one stands in for it."""
+    corrected = is_negative(image) or has_twelve_bits(image)
+    return digest(content + b"corrected" if corrected else content)
 
 
-def _load(content: bytes, at_least: int) -> tuple[Image.Image, bool]:
+def _load(opened: ImageFile.ImageFile, at_least: int) -> tuple[Image.Image, bool]:
     """The image, and whether it is faint.
 
     It is upright, opaque, in mode L or RGB, and if a JPEG, shrunk to no less than `at_least`.
     """
-    opened = _open(content)
     deep = any(SIXTEEN_BIT_LAYOUT.search(str(tile.args)) for tile in opened.tile[:1])
     image: Image.Image = opened
     image.draft(None, (at_least, at_least))
@@ -129,7 +128,7 @@ def _load(content: bytes, at_least: int) -> tuple[Image.Image, bool]:
         raise
     except Exception:  # Damaged metadata is no reason to lose a good picture.
         pass
-    if image.mode == "F" or image.mode.startswith("I"):
+    if is_deep_grey(image):
         image, deep = _to_eight_bits(image), True
     if image.has_transparency_data:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
@@ -152,7 +151,10 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     low, high, top = values.min(), values.max(), 1 if image.mode == "F" else 65535
     if not 0 <= low <= high <= top:
         raise ValueError(f"its values run from {low:g} to {high:g}, outside 0 to {top}")
-    grey = (np.rint(values * 255) if image.mode == "F" else values >> 8).astype(np.uint8)
+    spare_bits = 4 if has_twelve_bits(image) else 8
+    grey = (np.rint(values * 255) if image.mode == "F" else values >> spare_bits).astype(np.uint8)
+    if is_negative(image):
+        grey = 255 - grey
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255
     return Image.fromarray(grey)

@@ -27,7 +27,7 @@ from scumble.manifests.hashes import (
     positions,
 )
 
-VERSION = 2  # Raise it when the layout changes, or the decoder's idea of what is readable.
+VERSION = 3  # Raise it when the layout changes, or the decoder's idea of what is readable.
 UNKNOWN, UNREADABLE = b"", b"-"
 SECONDS_ALONE = 0.5
 SECONDS_WORTH_WORKERS = 3.0

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from scumble.data.decode import MAX_PIXELS, UnreadableImage, decode, hash_and_check
 from scumble.manifests.errors import ScumbleError
@@ -120,22 +119,6 @@ def test_a_transparent_colour_is_white_at_every_depth(tmp_path, depth, colour, r
 def test_sixteen_bits_are_scaled(tmp_path, format, dtype):
     image = Image.fromarray(np.array([[0, 256, 32768, 65535]], dtype))
     assert row_of(tmp_path, encoded(image, format), 4) == [[v] * 3 for v in (0, 1, 128, 255)]
-
-
-def planar_tiff(bits):
-    """One pixel of half red, a channel to a strip, which Pillow cannot write."""
-    width = bits // 8
-    samples = b"".join(value.to_bytes(width, "little") for value in (2 ** (bits - 1), 0, 0))
-    directory = ImageFileDirectory_v2()
-    directory.update({256: 1, 257: 1, 258: (bits,) * 3, 262: 2, 277: 3, 278: 1, 284: 2})
-    directory.update({273: (0, width, 2 * width), 279: (width,) * 3})  # From the directory's end.
-    return b"II*\0\x08\0\0\0" + directory.tobytes(8) + samples
-
-
-def test_colour_planes_are_read_rightly_or_refused(tmp_path):
-    assert row_of(tmp_path, planar_tiff(8), 1) == [[128, 0, 0]]
-    with pytest.raises(UnreadableImage, match="save it interleaved"):
-        row_of(tmp_path, planar_tiff(16), 1)
 
 
 def test_values_of_unknown_range_are_refused_not_clipped(tmp_path):
