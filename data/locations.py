@@ -84,8 +84,9 @@ def _read_hdf5(path: str, address: str) -> bytes:
     row, channel_step = map(int, address.split())
     with h5py.File(path, "r", locking=False) as file:
         pixels = file["images"][row][..., ::channel_step]
-    low, high = pixels.min(), pixels.max()
-    if not 0 <= low <= high <= 255 or (pixels.dtype.kind == "f" and 0 < high <= 1):
+    low, high = float(pixels.min()), float(pixels.max())
+    # Masks and values from 0 to 1 would be black. Resizing takes the latter a little past 1.
+    if not 0 <= low <= high <= 255 or 0 < high < 2:
         raise ValueError(f"its values run from {low:g} to {high:g}, not from 0 to 255")
     height, width, _ = pixels.shape
     rgb = np.rint(pixels).astype(np.uint8)

@@ -11,6 +11,7 @@ from scumble.data import row_groups
 from scumble.data.benchmarks import benchmarks
 from scumble.data.decode import decode
 from scumble.data.load import load_dataset
+from scumble.data.locations import hdf5_location
 from scumble.data.options import DataOptions
 from scumble.manifests.errors import ScumbleError
 from tests.data.builders import (
@@ -213,6 +214,14 @@ def test_ones_own_hdf5_keeps_its_colours(tmp_path, name):
         file["images"], file["labels"] = [pixels("a")], [0]
     [domain] = load(tmp_path / name).domains
     assert (decode(domain.locations[0], 8) == pixels("a")).all()
+
+
+@pytest.mark.parametrize("white", [1.0, 1.01, np.uint8(1), True, 256, -1.0])
+def test_an_hdf5_image_on_another_scale_is_refused(tmp_path, white):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["images"] = np.full((1, 2, 2, 3), white)
+    with pytest.raises(ScumbleError, match="not from 0 to 255"):
+        decode(hdf5_location(str(tmp_path / "a.h5"), 0, bgr=False), 2)
 
 
 def test_a_numbered_class_keeps_its_name_in_a_domain_that_lacks_the_first(root):

@@ -73,9 +73,40 @@ def test_colour_planes_are_read_rightly_or_refused(tmp_path):
         row_of(tmp_path, planar_tiff(16), 1)
 
 
-def test_signed_bytes_are_refused(tmp_path):
-    with pytest.raises(UnreadableImage, match="save them unsigned"):
-        row_of(tmp_path, raw_tiff({256: 1, 258: 8, 262: BLACK_IS_ZERO, 339: 2}, b"\xff"), 1)
+def pages(count, tags, mode="L"):
+    first, *others = [Image.new(mode, (1, 1), "white")] * count
+    return encoded(first, "TIFF", save_all=True, append_images=others, tiffinfo=tags)
+
+
+def palette_tiff(white):
+    return raw_tiff({256: 1, 258: 8, 262: 3, 320: (white,) * 768}, b"\0")
+
+
+IMAGEJ, OME = {270: "ImageJ=1.54\nimages=3\nchannels=3\n"}, {270: '<Pixels SizeC="3" SizeT="1">'}
+PACKED_PLANES = {256: 1, 258: (8,) * 3, 259: 32773, 277: 3, 284: 2, 273: (0, 2, 4), 279: (2,) * 3}
+MISREAD = {
+    "signed": raw_tiff({256: 1, 258: 8, 262: BLACK_IS_ZERO, 339: 2}, b"\xff"),
+    "Lab colours": raw_tiff(PACKED_PLANES | {262: 8}, b"\0a\0b\0c"),
+    "palette has 8 bits": palette_tiff(255),
+    "thumbnail": pages(2, {254: 1}),
+    "3 separate channels": pages(3, IMAGEJ),
+    "separate channels": pages(3, OME),
+    "channels": raw_tiff(PACKED_PLANES | {262: BLACK_IS_ZERO, 338: (0, 0)}, b"\0a\0b\0c"),
+}
+
+
+@pytest.mark.parametrize("cause", MISREAD)
+def test_a_misread_tiff_is_refused_with_its_cause(tmp_path, cause):
+    with pytest.raises(UnreadableImage) as caught:
+        row_of(tmp_path, MISREAD[cause], 1)
+    assert cause in caught.value.reason
+
+
+def test_tiffs_that_only_resemble_those_are_read(tmp_path):
+    one_channel_a_file, overview_alone, stack = pages(1, OME), pages(1, {254: 1}), pages(3, {})
+    colour = pages(2, OME, "RGB")
+    for content in (one_channel_a_file, overview_alone, stack, colour, palette_tiff(65535)):
+        assert row_of(tmp_path, content, 1) == [[255] * 3]
 
 
 @pytest.mark.parametrize("boxed", [False, True])
