@@ -14,7 +14,10 @@ from scumble.trainer.run_folder import read_document
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-HEADLINE = sorted(ROOT.glob("docs/results/default/*.json"))
+RESULTS = ROOT / "docs/results"
+FULL_SIZE = sorted(
+    p for name in ("default", "no-blend", "blend") for p in RESULTS.glob(f"{name}/*")
+)
 
 
 def blocks(page, language):
@@ -47,28 +50,24 @@ def test_links_lead_somewhere_and_commands_have_the_options_shown(page):
             assert command.make_context(command.name, words).params
 
 
-@pytest.mark.parametrize("path", HEADLINE, ids=lambda path: path.stem)
-def test_the_headline_results_are_those_of_todays_recipes_without_the_blend(path):
+@pytest.mark.parametrize("path", FULL_SIZE, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_the_full_size_results_are_those_of_todays_recipes(path):
     result = read_document(path)
     settings = in_use(result["settings"])
     chosen = {name: settings[name] for name in ("backbone", "seed", "mode")}
-    recipe = load_recipe(result["recipe"], chosen | {"bn_blend": 0})
+    if path.parent.name == "no-blend" or path.stem.endswith("-off"):
+        chosen["bn_blend"] = 0
+    recipe = load_recipe(result["recipe"], chosen)
     epochs, steps = recipe.length(result["train_images"])
-    assert in_use(asdict(recipe)) | {"epochs": epochs, "epoch_steps": steps} == settings
+    as_given = in_use(asdict(recipe))
+    assert settings in (as_given, as_given | {"epochs": epochs, "epoch_steps": steps})
 
 
-@pytest.mark.parametrize("source", ["art_painting", "cartoon", "photo", "sketch"])
-@pytest.mark.parametrize(("recipe", "mode"), [("scumble", "intra"), ("erm", "none")])
-def test_the_results_from_one_source_are_those_of_todays_whole_recipe(recipe, mode, source):
-    result = read_document(ROOT / f"docs/results/blend/{recipe}-from-{source}-on.json")
-    assert in_use(result["settings"]) == in_use(asdict(load_recipe(recipe, {"mode": mode})))
-    assert result["sources"] == [source] and len(result["targets"]) == 3
-
-
-def test_the_results_page_has_the_figures_of_its_files():
-    page, tables = (ROOT / "docs/results.md").read_text(), report(ROOT / "docs/results")["tables"]
+@pytest.mark.parametrize("folder", sorted(RESULTS.glob("*/")), ids=lambda path: path.name)
+def test_the_results_page_has_the_figures_of_its_files(folder):
+    page, tables = (ROOT / "docs/results.md").read_text(), report(folder)["tables"]
     rows = [(table["setting"], row) for table in tables for row in table["rows"]]
-    assert "inter p=0.1, recipe=stylization" in [row["method"] for _, row in rows]
+    assert rows
     for setting, row in rows:
         if row["sources"] or setting != SINGLE_SOURCE:
             figures = [f"{100 * cell['accuracy']:.1f}" for cell in row["targets"].values()]

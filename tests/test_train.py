@@ -94,6 +94,20 @@ def test_the_target_is_scored_once_after_the_model_is_written(stylized, monkeypa
     assert again["targets"]["waves"]["accuracy"] == first["targets"]["waves"]["accuracy"]
 
 
+@pytest.mark.parametrize("late_rate", [1.0, 2.0])
+def test_a_run_that_records_a_former_option_is_the_same_run_if_it_was_off(shapes, late_rate):
+    first = train(shapes, recipe="erm")
+    for file in (Path("run/settings.json"), Path("run/result.json")):
+        document = json.loads(file.read_text())
+        document["settings"]["late_rate"] = late_rate
+        file.write_text(json.dumps(document))
+    if late_rate == 1:
+        assert train(shapes, recipe="erm")["history"] == first["history"]
+    else:
+        with pytest.raises(scumble.ScumbleError, match="differs in: late_rate"):
+            train(shapes, recipe="erm")
+
+
 def test_a_run_folder_records_how_it_was_made(shared):
     result = json.loads((shared / "run/result.json").read_text())
     files = {"settings.json", "metrics.json", "result.json", "model.safetensors", "mistakes"}

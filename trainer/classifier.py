@@ -89,12 +89,6 @@ class Classifier(nn.Module):
             for p in head.parameters()
         ]
 
-    def late_parameters(self) -> list[nn.Parameter]:
-        """The last quarter of the backbone's tensors, which needs no knowledge of its stages."""
-        head = set(self.head_parameters())
-        backbone = [parameter for parameter in self.parameters() if parameter not in head]
-        return backbone[len(backbone) * 3 // 4 :]
-
     def _spatial(self, output: Tensor | Sequence[Tensor]) -> Tensor:
         raw = output if isinstance(output, Tensor) else output[-1]  # Some have several branches.
         if raw.ndim == 3:

@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -58,7 +57,12 @@ class Learner:
             pool = torch.cuda.graph_pool_handle()
             self._gradients = {dream: Replayed(f, pool) for dream, f in self._gradients.items()}
 
-        self._optimizer = new_optimizer(model, recipe)
+        weights = [*model.parameters()]
+        self._optimizer: torch.optim.Optimizer = (
+            torch.optim.SGD(weights, recipe.lr, 0.9, weight_decay=recipe.weight_decay, fused=True)
+            if recipe.optimizer == "sgd"
+            else torch.optim.Adam(weights, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+        )
         self._first_averaged = round(self.steps * (1 - recipe.average))
         # Not torch's AveragedModel, which waits for the device at every update.
         averages = self._first_averaged < self.steps
@@ -84,8 +88,7 @@ class Learner:
         self._objective.train_mode()
         total = torch.zeros((), device=team.device)
         for step, batch in zip(steps, self._feed(images, rows, rng), strict=True):
-            for group in self._optimizer.param_groups:
-                group["lr"] = group["factor"] * learning_rate(recipe, step, self.steps)
+            self._optimizer.param_groups[0]["lr"] = learning_rate(recipe, step, self.steps)
             dream = recipe.dream and step % recipe.dream_every == 0
             loss, *gradients = self._gradients[dream](*batch)
             for weight, gradient in zip(weights, gradients, strict=True):
@@ -163,18 +166,6 @@ def refresh_statistics(model: Classifier, batches: Iterable[Tensor]) -> None:
 def section(state: dict[str, Tensor], name: str) -> dict[str, Tensor]:
     prefix = name + "/"
     return {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)}
-
-
-def new_optimizer(model: Classifier, recipe: Recipe) -> torch.optim.Optimizer:
-    late = model.late_parameters()
-    is_late = set(late)
-    groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in model.parameters() if weight not in is_late], "factor": 1},
-        {"params": late, "factor": recipe.late_rate},
-    ]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, recipe.lr, 0.9, weight_decay=recipe.weight_decay, fused=True)
-    return torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:

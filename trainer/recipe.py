@@ -67,9 +67,6 @@ class Recipe(DreamConfig, CopyUse):
     batch_size: int = option(128, "Images a step, over all processes together.", 2)
     optimizer: Literal["sgd", "adam"] = option("adam", "SGD has momentum 0.9.")
     lr: float = option(1.5e-4, "Learning rate.", 0)
-    late_rate: float = option(
-        1.0, "Multiplies the rate of the backbone's last quarter: a ResNet-18's last stage.", 0.01
-    )
     weight_decay: float = option(1e-4, "L2 penalty.", 0)
     schedule: Literal["constant", "step"] = option(
         "constant", "step divides the rate by 10 for the last quarter of the steps."

@@ -21,14 +21,13 @@ RUN_FIGURES = ("val_accuracy", "bn_blend_used", "stylized_fraction", "resumed_fr
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
 PATH_SETTINGS = ("paintings", "stylizer", "weights")
-UNTAGGED_WHEN_OFF = ("bn_blend", "grey", "late_rate")
+UNTAGGED_WHEN_OFF = ("bn_blend", "grey")
 """Switched off, these leave a run's tag alone, so that a sweep finds runs that lack them."""
 UNRECORDED = {
     "dream_every": 1,
     "warmup": 0.0,
     "edges": 0.0,
     "class_consistency": 0.0,
-    "late_rate": 1.0,
     "bn_blend": 0.0,
     "grey": False,
 }
@@ -41,6 +40,8 @@ def read_document(path: Path) -> dict[str, Any]:
         version = int(document["format"])
         if "settings" in document:
             recorded = dict(document["settings"])
+            if recorded.get("late_rate") == 1:  # Some runs record this former option as off.
+                del recorded["late_rate"]
             document["settings"] = recorded | UNRECORDED | recorded  # In the order recorded.
         if "targets" in document:
             document.setdefault("bn_blend_used", UNRECORDED["bn_blend"])
