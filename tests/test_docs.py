@@ -63,6 +63,19 @@ def test_the_full_size_results_are_those_of_todays_recipes(path):
     assert settings in (as_given, as_given | {"epochs": epochs, "epoch_steps": steps})
 
 
+@pytest.mark.parametrize("source", ["art_painting", "cartoon", "photo", "sketch"])
+@pytest.mark.parametrize(("recipe", "mode"), [("scumble", "intra"), ("erm", "none")])
+def test_the_results_from_one_source_are_those_of_todays_whole_recipe(recipe, mode, source):
+    result = read_document(RESULTS / f"blend/{recipe}-from-{source}-on.json")
+    assert in_use(result["settings"]) == in_use(asdict(load_recipe(recipe, {"mode": mode})))
+    assert result["sources"] == [source] and len(result["targets"]) == 3
+
+
+def test_the_report_of_all_results_names_a_papers_recipe():
+    methods = [row["method"] for table in report(RESULTS)["tables"] for row in table["rows"]]
+    assert "inter p=0.1, recipe=stylization" in methods
+
+
 @pytest.mark.parametrize("folder", sorted(RESULTS.glob("*/")), ids=lambda path: path.name)
 def test_the_results_page_has_the_figures_of_its_files(folder):
     page, tables = (ROOT / "docs/results.md").read_text(), report(folder)["tables"]
