@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from scumble.data.weight_files import BAD_WEIGHTS, read_weights
 from scumble.manifests.errors import ScumbleError, refuse_newer_format
 from scumble.trainer.augment import luma
 from scumble.trainer.backbones import adapted_weights, build_backbone, full_name, normalisation
+from scumble.trainer.own_statistics import use_own_statistics
 from scumble.trainer.recipe import Recipe
 from scumble.trainer.run_folder import MODEL_NAME, RUN_FORMAT, model_file
 
@@ -27,6 +28,7 @@ class ModelCard:
     size: int
     grey: bool = False
     """Whether `prepare` takes the colour out."""
+    own_statistics: float = 0.0
 
 
 class Classifier(nn.Module):
@@ -41,6 +43,12 @@ class Classifier(nn.Module):
         self.network: Any = build_backbone(card.backbone, len(card.classes), card.size, pretrained)
         for name, values in zip(("mean", "std"), normalisation(self.network), strict=True):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+        self.use_own_statistics(card.own_statistics)
+
+    def use_own_statistics(self, share: float) -> None:
+        if share:
+            self.card = replace(self.card, own_statistics=share)
+            use_own_statistics(self.network, share)
 
     def on(self, device: torch.device) -> "Classifier":
         self._layout = _fastest_safe_layout(self, device)

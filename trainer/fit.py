@@ -73,7 +73,7 @@ def fit(
                 )
             if oracle:
                 finished = copy.deepcopy(candidate)
-                _blend(learner, finished, start)
+                _finish(learner, finished, start)
                 epoch["oracle_accuracy"] = oracle(finished)
             history.append(epoch | {"seconds": round(time.monotonic() - began, 2)})
             if selected_epoch(history, select) is history[-1]:
@@ -89,10 +89,10 @@ def fit(
         saving.result()
 
     learner.model.load_state_dict(best)
-    chosen, share = selected_epoch(history, select), _blend(learner, learner.model, start)
+    chosen, share = selected_epoch(history, select), _finish(learner, learner.model, start)
     if share < learner.recipe.bn_blend and start and team.leads:
         say(f"The batch-norm blend is {share:g}: source validation does not support more.")
-    final = _validate(learner, learner.model) if share else chosen
+    final = _validate(learner, learner.model) if share or learner.recipe.own_statistics else chosen
     return {
         "val_accuracy": final["val_accuracy"],
         "val_loss": final["val_loss"],
@@ -104,7 +104,9 @@ def fit(
     }
 
 
-def _blend(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> float:
+def _finish(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> float:
+    """Ready batch norm for an unseen domain, and return the blend's share."""
+    model.use_own_statistics(learner.recipe.own_statistics)
     most, labels = learner.recipe.bn_blend, learner.inputs.sources.val.labels
     if not (most and start and len(labels)):
         return 0.0

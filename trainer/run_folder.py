@@ -21,7 +21,7 @@ RUN_FIGURES = ("val_accuracy", "bn_blend_used", "stylized_fraction", "resumed_fr
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
 PATH_SETTINGS = ("paintings", "stylizer", "weights")
-UNTAGGED_WHEN_OFF = ("bn_blend", "grey")
+UNTAGGED_WHEN_OFF = ("bn_blend", "grey", "own_statistics")
 """Switched off, these leave a run's tag alone, so that a sweep finds runs that lack them."""
 UNRECORDED = {
     "dream_every": 1,
@@ -30,6 +30,7 @@ UNRECORDED = {
     "class_consistency": 0.0,
     "bn_blend": 0.0,
     "grey": False,
+    "own_statistics": 0.0,
 }
 """How a run that does not record one of these settings was trained."""
 
