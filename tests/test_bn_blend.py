@@ -126,7 +126,7 @@ def test_a_run_with_these_settings_off_is_known_as_one_that_never_had_them():
     def known_as(**settings):
         return identity({"settings": {"lr": 0.1, **settings}})
 
-    assert known_as(bn_blend=0.0, grey=False) == known_as()
+    assert known_as(bn_blend=0.0, grey=False, own_statistics=0.0) == known_as()
     assert known_as() not in (known_as(bn_blend=0.3), known_as(grey=True))
 
 
