@@ -7,9 +7,7 @@ from PIL import Image
 from torch.testing import assert_close
 
 import scumble
-from tests.toy import QUICK, saved, weights
-
-BRIEF = QUICK | {"target": "waves", "recipe": "erm", "epochs": 1, "max_steps": 2}
+from tests.toy import BRIEF, saved, weights
 
 
 def test_grey_changes_what_the_model_is_shown_and_not_its_training(shapes):

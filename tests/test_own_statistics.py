@@ -19,9 +19,7 @@ from torch.testing import assert_close
 import scumble
 from scumble.trainer.classifier import load_classifier
 from scumble.trainer.own_statistics import use_own_statistics
-from tests.toy import QUICK, saved, weights
-
-BRIEF = QUICK | {"target": "waves", "recipe": "erm", "epochs": 1, "max_steps": 2}
+from tests.toy import BRIEF, saved, weights
 
 
 def two_layers(kind):

@@ -21,6 +21,7 @@ from scumble.trainer.learner import Learner
 
 LOOK = {"stylizer": "small", "size": 48, "device": "cpu"}
 QUICK = LOOK | {"backbone": "test_resnet", "pretrained": False, "epochs": 2, "batch_size": 16}
+BRIEF = QUICK | {"target": "waves", "recipe": "erm", "epochs": 1, "max_steps": 2}
 SCUMBLE = [sys.executable, "-m", "scumble"]
 
 
