@@ -23,8 +23,6 @@ def _moved(share: float, layer: nn.BatchNorm2d, inputs: tuple[Tensor]) -> Tensor
     if layer.training or mean is None or variance is None:
         return maps
     mean, variance = mean.view(-1, 1, 1), variance.view(-1, 1, 1) + layer.eps
-    own_mean = maps.mean((2, 3), keepdim=True, dtype=mean.dtype)
-    # Not `var`, which is many times slower on a CPU.
-    own_variance = (maps - own_mean).square().mean((2, 3), keepdim=True) + layer.eps
-    scale = (variance / variance.lerp(own_variance, share)).sqrt()
+    own_variance, own_mean = torch.var_mean(maps.to(mean.dtype), (2, 3), correction=0, keepdim=True)
+    scale = (variance / variance.lerp(own_variance + layer.eps, share)).sqrt()
     return torch.addcmul(mean - mean.lerp(own_mean, share) * scale, maps, scale).to(maps.dtype)
