@@ -43,3 +43,9 @@ def stylized(shared, shapes, tmp_path):
     """`shapes`, with its inter copies in the test's default cache."""
     shutil.copytree(shared / "cache", tmp_path / "cache")
     return shapes
+
+
+@pytest.fixture
+def tolerant(monkeypatch):
+    """One of the toy's few validation images is worth more than a finished model may lose."""
+    monkeypatch.setattr("scumble.trainer.finishing.TOLERANCE", 1)

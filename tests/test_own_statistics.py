@@ -58,7 +58,7 @@ def test_a_blank_image_has_a_finite_answer(dtype, level):
     assert answer.dtype == dtype and answer.isfinite().all()
 
 
-def test_training_is_unchanged_and_every_way_of_answering_uses_them(shapes):
+def test_training_is_unchanged_and_every_way_of_answering_uses_them(shapes, tolerant):
     own = scumble.train(shapes, own_statistics=0.5, out="own", **BRIEF)
     plain = scumble.train(shapes, own_statistics=0, out="plain", **BRIEF)
     assert_close(weights("own"), weights("plain"))

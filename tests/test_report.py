@@ -108,6 +108,12 @@ def test_a_blend_that_was_lowered_is_said(write):
     assert warnings() == ["3 of these runs used a smaller batch-norm blend than was set: 0, 0.15."]
 
 
+def test_a_share_of_own_statistics_that_was_lowered_is_said(write):
+    write(0.5, own_statistics=0.2, top={"own_statistics_used": 0.1})
+    [warning] = report()["tables"][0]["warnings"]
+    assert warning == "1 of these runs used a smaller share of own statistics than was set: 0.1."
+
+
 def test_a_row_that_lacks_a_target_has_no_mean(write):
     write(0.9, "photo", **PLAIN)
     write(0.5, "sketch", **PLAIN)

@@ -9,6 +9,7 @@ from typing import Any
 from scumble.trainer.methods import is_plain, name_variants, without_methods
 from scumble.trainer.published import Published, Task, closest
 from scumble.trainer.results import Score
+from scumble.trainer.run_folder import SHARES
 
 LEAVE_ONE_OUT, SINGLE_SOURCE, CHOSEN_SOURCES = "leave one out", "single source", "chosen sources"
 
@@ -200,10 +201,11 @@ def _warnings(scores: Sequence[Score]) -> list[str]:
             warnings.append(
                 f"Up to {unknown:,} images of {target} count as wrong: no source has their class."
             )
-    lowered = {s.file: s.bn_blend_used for s in scores if s.bn_blend_used < s.settings["bn_blend"]}
-    if lowered:
-        shares = ", ".join(f"{share:g}" for share in sorted(set(lowered.values())))
-        warnings.append(
-            f"{len(lowered)} of these runs used a smaller batch-norm blend than was set: {shares}."
-        )
+    for name, label in SHARES.items():
+        lowered = {s.file: used for s in scores if (used := s.shares_used[name]) < s.settings[name]}
+        if lowered:
+            shares = ", ".join(f"{share:g}" for share in sorted(set(lowered.values())))
+            warnings.append(
+                f"{len(lowered)} of these runs used a smaller {label} than was set: {shares}."
+            )
     return warnings

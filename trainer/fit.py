@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,11 @@ from scumble.data.progress import progress, say
 from scumble.manifests.errors import ScumbleError, needs_extra, refuse_newer_format
 from scumble.manifests.files import publish, publish_json
 from scumble.manifests.hashes import Indices
-from scumble.trainer.bn_blend import blend_statistics, starting_statistics
 from scumble.trainer.classifier import Classifier, portable
+from scumble.trainer.finishing import adjusted, affordable_share, starting_statistics
 from scumble.trainer.learner import Learner, section
-from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT
+from scumble.trainer.own_statistics import early_layers
+from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT, SHARES
 from scumble.trainer.scoring import Logits, answer_all, validate
 
 Epoch = dict[str, Any]
@@ -65,7 +67,8 @@ def fit(
             began = time.monotonic()
             epoch: Epoch = {"epoch": number, **learner.train_epoch(number, advance)}
             candidate = learner.candidate(number)
-            epoch |= {"averaged": learner.is_averaging(number), **_validate(learner, candidate)}
+            epoch["averaged"] = learner.is_averaging(number)
+            epoch |= _validation(learner, partial(_answers, learner, candidate))
             if not math.isfinite(epoch["loss"] + (epoch["val_loss"] or 0)):
                 raise ScumbleError(
                     f"The loss is not finite in epoch {number}, so nothing of it was saved. "
@@ -89,30 +92,41 @@ def fit(
         saving.result()
 
     learner.model.load_state_dict(best)
-    chosen, share = selected_epoch(history, select), _finish(learner, learner.model, start)
-    if share < learner.recipe.bn_blend and start and team.leads:
-        say(f"The batch-norm blend is {share:g}: source validation does not support more.")
-    final = _validate(learner, learner.model) if share or learner.recipe.own_statistics else chosen
-    return {
-        "val_accuracy": final["val_accuracy"],
-        "val_loss": final["val_loss"],
-        "bn_blend_used": share,
-        "selected_epoch": chosen["epoch"],
+    finish = _finish(learner, learner.model, start)
+    for name, label in SHARES.items():
+        if (used := finish[f"{name}_used"]) < _most(learner, start)[name] and team.leads:
+            say(f"The {label} is {used:g}: source validation does not support more.")
+    return finish | {
+        "selected_epoch": selected_epoch(history, select)["epoch"],
         "stylized_fraction": sum(e["stylized"] for e in history) / sum(e["drawn"] for e in history),
         "resumed_from_epoch": resumed,
         "history": history,
     }
 
 
-def _finish(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> float:
-    """Ready batch norm for an unseen domain, and return the blend's share."""
-    model.use_own_statistics(learner.recipe.own_statistics)
-    most, labels = learner.recipe.bn_blend, learner.inputs.sources.val.labels
-    if not (most and start and len(labels)):
-        return 0.0
-    return blend_statistics(
-        model, start, most, lambda: _accuracies(_answers(learner, model), labels)
-    )
+def _most(learner: Learner, start: dict[str, Tensor]) -> dict[str, float]:
+    """The recipe's shares, where the model has something for them to act on."""
+    return {
+        "own_statistics": learner.recipe.own_statistics * bool(early_layers(learner.model)),
+        "bn_blend": learner.recipe.bn_blend * bool(start),
+    }
+
+
+def _finish(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> dict[str, Any]:
+    """Give `model` the shares that source validation supports, and return its figures."""
+    most, labels = _most(learner, start), learner.inputs.sources.val.labels
+
+    @cache
+    def answers(own: float, blend: float) -> Logits:
+        return _answers(learner, adjusted(copy.deepcopy(model), start, own, blend))
+
+    own = blend = 0.0
+    if len(labels):
+        own = affordable_share(most["own_statistics"], lambda s: _accuracies(answers(s, 0), labels))
+        blend = affordable_share(most["bn_blend"], lambda s: _accuracies(answers(own, s), labels))
+    figures = _validation(learner, partial(answers, own, blend))
+    adjusted(model, start, own, blend)
+    return figures | {"bn_blend_used": blend, "own_statistics_used": own}
 
 
 def _accuracies(answers: Logits, labels: Indices) -> list[float]:
@@ -125,13 +139,13 @@ def _answers(learner: Learner, model: Classifier) -> Logits:
         return answer_all(model, learner.inputs.val, learner.team)
 
 
-def _validate(learner: Learner, model: Classifier) -> dict[str, Any]:
+def _validation(learner: Learner, answers: Callable[[], Logits]) -> dict[str, Any]:
     val = learner.inputs.sources.val
     if not len(val):
         return {"val_accuracy": None, "val_loss": None}
     # DomainBed weighs every source alike; the papers pool the images.
     groups = val.domains * (learner.recipe.protocol == "domainbed")
-    return validate(_answers(learner, model), val.labels, groups)
+    return validate(answers(), val.labels, groups)
 
 
 def _line(epoch: Epoch, epochs: int) -> str:

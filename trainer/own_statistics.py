@@ -10,10 +10,14 @@ import torch
 from torch import Tensor, nn
 
 
-def use_own_statistics(model: nn.Module, share: float) -> None:
-    """In the first half of the layers: later ones' statistics tell the class, and must stay."""
+def early_layers(model: nn.Module) -> list[nn.BatchNorm2d]:
+    """The first half: later ones' statistics tell the class, and must stay."""
     layers = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
-    for layer in layers[: len(layers) // 2]:
+    return layers[: len(layers) // 2]
+
+
+def use_own_statistics(model: nn.Module, share: float) -> None:
+    for layer in early_layers(model):
         layer.register_forward_pre_hook(partial(_moved, share))
 
 

@@ -83,7 +83,11 @@ class Recipe(DreamConfig, CopyUse):
         1,
     )
     own_statistics: float = option(
-        0.0, "Share of each image's own statistics in the finished model's early batch norm.", 0, 1
+        0.0,
+        "Share of each image's own statistics in the finished model's early batch norm. Less is "
+        "used if source validation accuracy suffers.",
+        0,
+        1,
     )
     average: float = option(0.75, "Average the weights over this last share of the steps.", 0, 1)
     select: Literal["accuracy", "loss", "last", "oracle"] = option(

@@ -13,6 +13,7 @@ from scumble.trainer.run_folder import (
     METRICS_NAME,
     RESULT_NAME,
     SETTINGS_NAME,
+    SHARES,
     identity,
     read_document,
 )
@@ -50,7 +51,7 @@ class Score:
     images: int
     accuracy: float
     val_accuracy: float | None
-    bn_blend_used: float
+    shares_used: dict[str, float]
     also_in_sources: int
     unknown_classes: int
     history: list[dict[str, float | None]]
@@ -148,8 +149,7 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
     seeds = tuple(int(settings.pop(name)) for name in SEEDS)
     settings |= {name: str(settings[name]) for name in ("backbone", "protocol", "mode", "select")}
     settings |= {
-        "p": _share(settings["p"]),
-        "bn_blend": _share(settings["bn_blend"]),
+        **{name: _share(settings[name]) for name in ("p", *SHARES)},
         "dream": bool(settings["dream"]),
         "style_sources": "+".join(run["style_sources"]) or None,
         "weights": str(run["weights_digest"] or run["weights"])[:64],
@@ -167,7 +167,7 @@ def _score(path: Path, run: dict[str, Any], target: str) -> Score:
         images=int(score["images"]),
         accuracy=_share(score["accuracy"]),
         val_accuracy=None if run["val_accuracy"] is None else _share(run["val_accuracy"]),
-        bn_blend_used=_share(run["bn_blend_used"]),
+        shares_used={name: _share(run[f"{name}_used"]) for name in SHARES},
         also_in_sources=int(score["also_in_sources"]),
         unknown_classes=sum(map(int, score["unknown_classes"].values())),
         history=[{name: _finite(epoch[name]) for name in CURVES} for epoch in run["history"]],

@@ -16,7 +16,14 @@ RESULT_NAME = "result.json"
 MODEL_NAME = "model.safetensors"
 CHECKPOINT_NAME = "checkpoint.safetensors"
 
-RUN_FIGURES = ("val_accuracy", "bn_blend_used", "stylized_fraction", "resumed_from_epoch")
+SHARES = {"own_statistics": "share of own statistics", "bn_blend": "batch-norm blend"}
+"""Settings that source validation may lower. A result has each one's outcome as `NAME_used`."""
+RUN_FIGURES = (
+    "val_accuracy",
+    *(f"{name}_used" for name in SHARES),
+    "stylized_fraction",
+    "resumed_from_epoch",
+)
 """A result has these at its top, and again under each target."""
 
 # The files behind these are known by content, under `manifests` and `weights_digest`.
@@ -45,7 +52,8 @@ def read_document(path: Path) -> dict[str, Any]:
                 del recorded["late_rate"]
             document["settings"] = recorded | UNRECORDED | recorded  # In the order recorded.
         if "targets" in document:
-            document.setdefault("bn_blend_used", UNRECORDED["bn_blend"])
+            for name in SHARES:
+                document.setdefault(f"{name}_used", document.get("settings", UNRECORDED)[name])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         raise ScumbleError(
             f"{path} is damaged or is not scumble's. Restore it, or use another folder."

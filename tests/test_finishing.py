@@ -1,6 +1,5 @@
 """The finished model's batch-norm statistics lean towards those it started from."""
 
-import copy
 import json
 
 import numpy as np
@@ -13,10 +12,11 @@ from torch import nn
 from torch.testing import assert_close
 
 import scumble
-from scumble.trainer import bn_blend, fit
-from scumble.trainer.bn_blend import blend_statistics, starting_statistics
+from scumble.trainer import finishing, fit
+from scumble.trainer.classifier import load_classifier
+from scumble.trainer.finishing import affordable_share, starting_statistics
 from scumble.trainer.run_folder import identity
-from tests.toy import QUICK, cli, out_of_memory_after, refusal, weights
+from tests.toy import QUICK, cli, model_bytes, out_of_memory_after, refusal, weights
 
 
 @pytest.fixture
@@ -24,36 +24,20 @@ def options(shared):
     return QUICK | {"target": "waves", "recipe": "erm", "weights": shared / "run/model.safetensors"}
 
 
-@pytest.fixture
-def tolerant(monkeypatch):
-    """One of the toy's few validation images is worth more than the tolerance."""
-    monkeypatch.setattr(bn_blend, "TOLERANCE", 1)
-
-
 @given(most=st.floats(0.1, 1), costs=st.lists(st.floats(0, 2), min_size=1, max_size=2))
 def test_the_share_is_the_largest_that_every_accuracy_tolerates(most, costs):
-    layer = nn.BatchNorm1d(2)
-    start = {"running_mean": torch.ones(2), "running_var": torch.full((2,), 5.0)}
-
-    def accuracies():
-        return [0.9 - cost * layer.running_mean[0].item() for cost in costs]
-
-    share = blend_statistics(layer, start, most, accuracies)
+    share = affordable_share(most, lambda share: [0.9 - cost * share for cost in costs])
     assert share in (most, most / 2, most / 4, 0)
     assert share * max(costs) <= 0.03 + 1e-6
     assert share == most or max(2 * share, most / 4) * max(costs) > 0.03 - 1e-6
-    assert layer.running_mean.tolist() == pytest.approx([share] * 2)
-    assert layer.running_var.tolist() == pytest.approx([1 + 4 * share] * 2)
 
 
-def test_a_model_that_every_share_harms_is_left_as_it_was():
-    layer = nn.BatchNorm1d(2)
-    layer(torch.rand(8, 2))
-    start = starting_statistics(layer)
-    layer(torch.rand(8, 2))
-    before, accuracies = copy.deepcopy(layer.state_dict()), iter([[0.9], [0.1], [0.1], [0.1]])
-    assert blend_statistics(layer, start, 0.3, accuracies.__next__) == 0
-    assert_close(layer.state_dict(), before, rtol=0, atol=0)
+def test_a_model_that_every_share_harms_is_left_as_it_was(shapes, options, monkeypatch):
+    monkeypatch.setattr(finishing, "TOLERANCE", -1)
+    result = scumble.train(shapes, out="harmed", own_statistics=0.5, **options)
+    scumble.train(shapes, out="plain", bn_blend=0, own_statistics=0, **options)
+    assert result["bn_blend_used"] == result["own_statistics_used"] == 0
+    assert model_bytes("harmed") == model_bytes("plain")
 
 
 def test_only_the_statistics_change(shapes, options, tolerant):
@@ -82,8 +66,8 @@ def test_a_resumed_run_still_blends_with_the_start(shapes, options, tolerant):
 def test_source_validation_lowers_the_share_and_scores_the_finished_model(
     shapes, options, monkeypatch
 ):
-    # The epoch, the model before a blend, with 0.3, with 0.15, and when finished.
-    mistakes = iter([0, 1, 5, 1, 1])
+    # The epoch; own statistics of 0, 0.4, 0.2 and 0.1; then a blend of 0.3 and 0.15.
+    mistakes = iter([0, 2, 5, 5, 1, 2, 1])
 
     def answers(learner, _model):
         guesses = learner.inputs.sources.val.labels.copy()
@@ -91,9 +75,11 @@ def test_source_validation_lowers_the_share_and_scores_the_finished_model(
         return np.eye(4)[guesses % 4]
 
     monkeypatch.setattr(fit, "_answers", answers)
-    printed = cli("train", shapes, "--json", **options | {"epochs": 1})
+    printed = cli("train", shapes, "--json", **options | {"epochs": 1, "own_statistics": 0.4})
     result = json.loads(printed.stdout)
     assert result["bn_blend_used"] == 0.15 and "blend is 0.15" in printed.stderr
+    assert result["own_statistics_used"] == 0.1 and "own statistics is 0.1:" in printed.stderr
+    assert load_classifier(result["run"]).card.own_statistics == 0.1
     assert result["val_accuracy"] == pytest.approx(1 - 1 / result["val_images"])
 
 
@@ -118,8 +104,8 @@ def test_there_is_none_without_validation_images(shapes, options):
     for path in shapes.rglob("*.png"):
         if path != min(path.parent.iterdir()):
             path.unlink()
-    result = scumble.train(shapes, select="last", **options)
-    assert result["val_images"] == result["bn_blend_used"] == 0
+    result = scumble.train(shapes, select="last", own_statistics=0.5, **options)
+    assert result["val_images"] == result["bn_blend_used"] == result["own_statistics_used"] == 0
 
 
 def test_a_run_with_these_settings_off_is_known_as_one_that_never_had_them():
