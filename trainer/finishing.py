@@ -35,6 +35,8 @@ def adjusted(model: Classifier, start: dict[str, Tensor], own: float, blend: flo
 
 def affordable_share(most: float, accuracies: Callable[[float], Sequence[float]]) -> float:
     """`most`, or a half or quarter of it, or none: the largest that every accuracy tolerates."""
+    if not most:
+        return 0.0
     floors = [before - TOLERANCE for before in accuracies(0.0)]
     for share in (most, most / 2, most / 4):
         if all(now >= floor for now, floor in zip(accuracies(share), floors, strict=True)):

@@ -92,12 +92,15 @@ def fit(
         saving.result()
 
     learner.model.load_state_dict(best)
-    finish = _finish(learner, learner.model, start)
+    chosen, finish = selected_epoch(history, select), _finish(learner, learner.model, start)
     for name, label in SHARES.items():
         if (used := finish[f"{name}_used"]) < _most(learner, start)[name] and team.leads:
             say(f"The {label} is {used:g}: source validation does not support more.")
-    return finish | {
-        "selected_epoch": selected_epoch(history, select)["epoch"],
+    return {
+        "val_accuracy": chosen["val_accuracy"],
+        "val_loss": chosen["val_loss"],
+        **finish,
+        "selected_epoch": chosen["epoch"],
         "stylized_fraction": sum(e["stylized"] for e in history) / sum(e["drawn"] for e in history),
         "resumed_from_epoch": resumed,
         "history": history,
@@ -113,7 +116,7 @@ def _most(learner: Learner, start: dict[str, Tensor]) -> dict[str, float]:
 
 
 def _finish(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> dict[str, Any]:
-    """Give `model` the shares that source validation supports, and return its figures."""
+    """Give `model` the shares that source validation supports, and return the figures that change."""
     most, labels = _most(learner, start), learner.inputs.sources.val.labels
 
     @cache
@@ -124,7 +127,7 @@ def _finish(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> di
     if len(labels):
         own = affordable_share(most["own_statistics"], lambda s: _accuracies(answers(s, 0), labels))
         blend = affordable_share(most["bn_blend"], lambda s: _accuracies(answers(own, s), labels))
-    figures = _validation(learner, partial(answers, own, blend))
+    figures = _validation(learner, partial(answers, own, blend)) if own or blend else {}
     adjusted(model, start, own, blend)
     return figures | {"bn_blend_used": blend, "own_statistics_used": own}
 
