@@ -116,7 +116,7 @@ def _most(learner: Learner, start: dict[str, Tensor]) -> dict[str, float]:
 
 
 def _finish(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> dict[str, Any]:
-    """Give `model` the shares that source validation supports, and return the figures that change."""
+    """Give `model` the shares that source validation supports; return the changed figures."""
     most, labels = _most(learner, start), learner.inputs.sources.val.labels
 
     @cache
