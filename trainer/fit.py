@@ -52,6 +52,7 @@ def fit(
 ) -> dict[str, Any]:
     """Leave the selected weights in `learner.model`, and return the record of getting them."""
     start = starting_statistics(learner.model)
+    most = _most(learner, start)
     history, best = _resume(learner, folder / CHECKPOINT_NAME)
     resumed, select, team = len(history), learner.recipe.select, learner.team
     remaining = range(resumed + 1, learner.epochs + 1)
@@ -76,7 +77,7 @@ def fit(
                 )
             if oracle:
                 finished = copy.deepcopy(candidate)
-                _finish(learner, finished, start)
+                _finish(learner, finished, start, most)
                 epoch["oracle_accuracy"] = oracle(finished)
             history.append(epoch | {"seconds": round(time.monotonic() - began, 2)})
             if selected_epoch(history, select) is history[-1]:
@@ -92,9 +93,9 @@ def fit(
         saving.result()
 
     learner.model.load_state_dict(best)
-    chosen, finish = selected_epoch(history, select), _finish(learner, learner.model, start)
+    chosen, finish = selected_epoch(history, select), _finish(learner, learner.model, start, most)
     for name, label in SHARES.items():
-        if (used := finish[f"{name}_used"]) < _most(learner, start)[name] and team.leads:
+        if (used := finish[f"{name}_used"]) < most[name] and team.leads:
             say(f"The {label} is {used:g}: source validation does not support more.")
     return {
         "val_accuracy": chosen["val_accuracy"],
@@ -115,9 +116,11 @@ def _most(learner: Learner, start: dict[str, Tensor]) -> dict[str, float]:
     }
 
 
-def _finish(learner: Learner, model: Classifier, start: dict[str, Tensor]) -> dict[str, Any]:
+def _finish(
+    learner: Learner, model: Classifier, start: dict[str, Tensor], most: dict[str, float]
+) -> dict[str, Any]:
     """Give `model` the shares that source validation supports; return the changed figures."""
-    most, labels = _most(learner, start), learner.inputs.sources.val.labels
+    labels = learner.inputs.sources.val.labels
 
     @cache
     def answers(own: float, blend: float) -> Logits:
