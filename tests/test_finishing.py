@@ -13,8 +13,8 @@ from torch.testing import assert_close
 
 import scumble
 from scumble.trainer import finishing, fit
-from scumble.trainer.classifier import load_classifier
-from scumble.trainer.finishing import affordable_share, starting_statistics
+from scumble.trainer.classifier import Classifier, ModelCard, load_classifier
+from scumble.trainer.finishing import adjusted, affordable_share, starting_statistics
 from scumble.trainer.run_folder import identity
 from tests.toy import QUICK, cli, model_bytes, out_of_memory_after, refusal, weights
 
@@ -30,6 +30,16 @@ def test_the_share_is_the_largest_that_every_accuracy_tolerates(most, costs):
     assert share in (most, most / 2, most / 4, 0)
     assert share * max(costs) <= 0.03 + 1e-6
     assert share == most or max(2 * share, most / 4) * max(costs) > 0.03 - 1e-6
+
+    model = Classifier(ModelCard("test_resnet", ["a", "b"], 48))
+    layer = model.network.bn1
+    start = {
+        "network.bn1.running_mean": torch.ones(layer.num_features),
+        "network.bn1.running_var": torch.full((layer.num_features,), 5.0),
+    }
+    adjusted(model, start, 0, share)
+    assert layer.running_mean.tolist() == pytest.approx([share] * layer.num_features)
+    assert layer.running_var.tolist() == pytest.approx([1 + 4 * share] * layer.num_features)
 
 
 def test_a_model_that_every_share_harms_is_left_as_it_was(shapes, options, monkeypatch):
