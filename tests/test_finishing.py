@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch import nn
@@ -14,7 +14,7 @@ from torch.testing import assert_close
 import scumble
 from scumble.trainer import finishing, fit
 from scumble.trainer.classifier import Classifier, ModelCard, load_classifier
-from scumble.trainer.finishing import adjusted, affordable_share, starting_statistics
+from scumble.trainer.finishing import adjusted, affordable_shares, starting_statistics
 from scumble.trainer.run_folder import identity
 from tests.toy import QUICK, cli, model_bytes, out_of_memory_after, refusal, weights
 
@@ -26,7 +26,9 @@ def options(shared):
 
 @given(most=st.floats(0.1, 1), costs=st.lists(st.floats(0, 2), min_size=1, max_size=2))
 def test_the_share_is_the_largest_that_every_accuracy_tolerates(most, costs):
-    share = affordable_share(most, lambda share: [0.9 - cost * share for cost in costs])
+    own, share = affordable_shares(0, most, lambda _, s: [0.9 - cost * s for cost in costs])
+    assert own == 0
+    assert affordable_shares(most, 0, lambda s, _: [0.9 - cost * s for cost in costs]) == (share, 0)
     assert share in (most, most / 2, most / 4, 0)
     assert share * max(costs) <= 0.03 + 1e-6
     assert share == most or max(2 * share, most / 4) * max(costs) > 0.03 - 1e-6
@@ -40,6 +42,17 @@ def test_the_share_is_the_largest_that_every_accuracy_tolerates(most, costs):
     adjusted(model, start, 0, share)
     assert layer.running_mean.tolist() == pytest.approx([share] * layer.num_features)
     assert layer.running_var.tolist() == pytest.approx([1 + 4 * share] * layer.num_features)
+
+
+@given(own_cost=st.floats(0, 0.5), blend_cost=st.floats(0, 0.5))
+@example(own_cost=0.19, blend_cost=0.09)
+def test_both_shares_together_cost_at_most_three_points(own_cost, blend_cost):
+    def accuracies(own, blend):
+        return [0.9 - own_cost * own - blend_cost * blend]
+
+    own, blend = affordable_shares(0.15, 0.3, accuracies)
+    assert accuracies(own, blend) >= [0.87 - 1e-6]
+    assert (0, blend) == affordable_shares(0, 0.3, accuracies)
 
 
 def test_a_model_that_every_share_harms_is_left_as_it_was(shapes, options, monkeypatch):
@@ -76,8 +89,8 @@ def test_a_resumed_run_still_blends_with_the_start(shapes, options, tolerant):
 def test_source_validation_lowers_the_share_and_scores_the_finished_model(
     shapes, options, monkeypatch
 ):
-    # The epoch; own statistics of 0, 0.4, 0.2 and 0.1; then a blend of 0.3 and 0.15.
-    mistakes = iter([0, 2, 5, 5, 1, 2, 1])
+    # The epoch; a blend of 0, 0.3 and 0.15; then own statistics of 0.4, 0.2 and 0.1.
+    mistakes = iter([0, 1, 2, 0, 5, 5, 1])
 
     def answers(learner, _model):
         guesses = learner.inputs.sources.val.labels.copy()

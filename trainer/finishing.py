@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from scumble.trainer.classifier import Classifier
 
 TOLERANCE = 0.03
-"""The most source accuracy that either share may cost."""
+"""The most source accuracy that both shares together may cost."""
 
 
 def starting_statistics(model: nn.Module) -> dict[str, Tensor]:
@@ -33,12 +33,19 @@ def adjusted(model: Classifier, start: dict[str, Tensor], own: float, blend: flo
     return model
 
 
-def affordable_share(most: float, accuracies: Callable[[float], Sequence[float]]) -> float:
-    """`most`, or a half or quarter of it, or none: the largest that every accuracy tolerates."""
-    if not most:
-        return 0.0
-    floors = [before - TOLERANCE for before in accuracies(0.0)]
-    for share in (most, most / 2, most / 4):
-        if all(now >= floor for now, floor in zip(accuracies(share), floors, strict=True)):
-            return share
-    return 0.0
+def affordable_shares(
+    most_own: float, most_blend: float, accuracies: Callable[[float, float], Sequence[float]]
+) -> tuple[float, float]:
+    """The largest that every accuracy tolerates together. The blend is settled first."""
+
+    def is_affordable(own: float, blend: float) -> bool:
+        pairs = zip(accuracies(0.0, 0.0), accuracies(own, blend), strict=True)
+        return all(now >= before - TOLERANCE for before, now in pairs)
+
+    blend = next((share for share in _tries(most_blend) if is_affordable(0.0, share)), 0.0)
+    own = next((share for share in _tries(most_own) if is_affordable(share, blend)), 0.0)
+    return own, blend
+
+
+def _tries(most: float) -> list[float]:
+    return [most, most / 2, most / 4] if most else []

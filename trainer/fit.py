@@ -21,7 +21,7 @@ from scumble.manifests.errors import ScumbleError, needs_extra, refuse_newer_for
 from scumble.manifests.files import publish, publish_json
 from scumble.manifests.hashes import Indices
 from scumble.trainer.classifier import Classifier, portable
-from scumble.trainer.finishing import adjusted, affordable_share, starting_statistics
+from scumble.trainer.finishing import adjusted, affordable_shares, starting_statistics
 from scumble.trainer.learner import Learner, section
 from scumble.trainer.own_statistics import early_layers
 from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT, SHARES
@@ -128,8 +128,11 @@ def _finish(
 
     own = blend = 0.0
     if len(labels):
-        own = affordable_share(most["own_statistics"], lambda s: _accuracies(answers(s, 0), labels))
-        blend = affordable_share(most["bn_blend"], lambda s: _accuracies(answers(own, s), labels))
+        own, blend = affordable_shares(
+            most["own_statistics"],
+            most["bn_blend"],
+            lambda own, blend: _accuracies(answers(own, blend), labels),
+        )
     figures = _validation(learner, partial(answers, own, blend)) if own or blend else {}
     adjusted(model, start, own, blend)
     return figures | {"bn_blend_used": blend, "own_statistics_used": own}
