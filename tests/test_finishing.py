@@ -1,6 +1,7 @@
 """The finished model's batch-norm statistics lean towards those it started from."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -108,7 +109,15 @@ def test_source_validation_lowers_the_share_and_scores_the_finished_model(
 
 def test_losing_a_rare_class_counts():
     labels = np.array([0] * 99 + [1])
-    assert fit._accuracies(np.eye(2)[0 * labels], labels) == [0.99, 0.5]
+    val = SimpleNamespace(labels=labels, domains=0 * labels)
+    assert fit._accuracies(np.eye(2)[0 * labels], val, "papers") == [0.99, 0.5]
+
+
+@pytest.mark.parametrize(("protocol", "wanted"), [("papers", 0.99), ("domainbed", 0.5)])
+def test_a_small_source_counts_as_it_does_in_the_reported_accuracy(protocol, wanted):
+    domains = np.array([0] * 99 + [1])
+    val = SimpleNamespace(labels=0 * domains, domains=domains)
+    assert fit._accuracies(np.eye(2)[domains], val, protocol) == [wanted, 0.99]
 
 
 def test_a_new_heads_batch_norm_has_nothing_to_give():

@@ -26,6 +26,7 @@ from scumble.trainer.learner import Learner, section
 from scumble.trainer.own_statistics import early_layers
 from scumble.trainer.run_folder import CHECKPOINT_NAME, METRICS_NAME, RUN_FORMAT, SHARES
 from scumble.trainer.scoring import Logits, answer_all, validate
+from scumble.trainer.sources import Split
 
 Epoch = dict[str, Any]
 GPU_CHECKPOINT_SECONDS = 20
@@ -120,27 +121,33 @@ def _finish(
     learner: Learner, model: Classifier, start: dict[str, Tensor], most: dict[str, float]
 ) -> dict[str, Any]:
     """Give `model` the shares that source validation supports; return the changed figures."""
-    labels = learner.inputs.sources.val.labels
+    val, protocol = learner.inputs.sources.val, learner.recipe.protocol
 
     @cache
     def answers(own: float, blend: float) -> Logits:
         return _answers(learner, adjusted(copy.deepcopy(model), start, own, blend))
 
     own = blend = 0.0
-    if len(labels):
+    if len(val):
         own, blend = affordable_shares(
             most["own_statistics"],
             most["bn_blend"],
-            lambda own, blend: _accuracies(answers(own, blend), labels),
+            lambda own, blend: _accuracies(answers(own, blend), val, protocol),
         )
     figures = _validation(learner, partial(answers, own, blend)) if own or blend else {}
     adjusted(model, start, own, blend)
     return figures | {"bn_blend_used": blend, "own_statistics_used": own}
 
 
-def _accuracies(answers: Logits, labels: Indices) -> list[float]:
-    """By image, and by class, since the first would hide the loss of a rare one."""
-    return [validate(answers, labels, by)["val_accuracy"] for by in (0 * labels, labels)]
+def _accuracies(answers: Logits, val: Split, protocol: str) -> list[float]:
+    """As the run reports it, and by class, since the first would hide the loss of a rare one."""
+    groupings = (_groups(val, protocol), val.labels)
+    return [validate(answers, val.labels, groups)["val_accuracy"] for groups in groupings]
+
+
+def _groups(val: Split, protocol: str) -> Indices:
+    """DomainBed weighs every source alike; the papers pool the images."""
+    return val.domains * (protocol == "domainbed")
 
 
 def _answers(learner: Learner, model: Classifier) -> Logits:
@@ -152,9 +159,7 @@ def _validation(learner: Learner, answers: Callable[[], Logits]) -> dict[str, An
     val = learner.inputs.sources.val
     if not len(val):
         return {"val_accuracy": None, "val_loss": None}
-    # DomainBed weighs every source alike; the papers pool the images.
-    groups = val.domains * (learner.recipe.protocol == "domainbed")
-    return validate(answers(), val.labels, groups)
+    return validate(answers(), val.labels, _groups(val, learner.recipe.protocol))
 
 
 def _line(epoch: Epoch, epochs: int) -> str:
