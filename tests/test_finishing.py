@@ -110,14 +110,23 @@ def test_source_validation_lowers_the_share_and_scores_the_finished_model(
 def test_losing_a_rare_class_counts():
     labels = np.array([0] * 99 + [1])
     val = SimpleNamespace(labels=labels, domains=0 * labels)
-    assert fit._accuracies(np.eye(2)[0 * labels], val, "papers") == [0.99, 0.5]
+    assert fit._accuracies(np.eye(2)[0 * labels], val, "papers") == [0.99, 0.99, 0.5]
 
 
 @pytest.mark.parametrize(("protocol", "wanted"), [("papers", 0.99), ("domainbed", 0.5)])
 def test_a_small_source_counts_as_it_does_in_the_reported_accuracy(protocol, wanted):
     domains = np.array([0] * 99 + [1])
     val = SimpleNamespace(labels=0 * domains, domains=domains)
-    assert fit._accuracies(np.eye(2)[domains], val, protocol) == [wanted, 0.99]
+    assert fit._accuracies(np.eye(2)[domains], val, protocol) == [wanted, 0.99, 0.99]
+
+
+def test_losing_many_images_counts_even_if_both_means_hide_it():
+    """One class of one large source, among 20 of each."""
+    groups = np.array([0] * 81 + [*range(1, 20)])
+    val = SimpleNamespace(labels=groups, domains=groups)
+    guesses = np.where(np.arange(100) < 27, 1, groups)
+    accuracies = fit._accuracies(np.eye(20)[guesses], val, "domainbed")
+    assert accuracies == pytest.approx([59 / 60, 0.73, 59 / 60])
 
 
 def test_a_new_heads_batch_norm_has_nothing_to_give():
@@ -136,7 +145,9 @@ def test_there_is_none_without_validation_images(shapes, options):
     for path in shapes.rglob("*.png"):
         if path != min(path.parent.iterdir()):
             path.unlink()
-    result = scumble.train(shapes, select="last", own_statistics=0.5, **options)
+    printed = cli("train", shapes, "--json", select="last", own_statistics=0.5, **options)
+    result = json.loads(printed.stdout)
+    assert "blend is 0: there are no validation images" in printed.stderr
     assert result["val_images"] == result["bn_blend_used"] == result["own_statistics_used"] == 0
 
 

@@ -95,9 +95,12 @@ def fit(
 
     learner.model.load_state_dict(best)
     chosen, finish = selected_epoch(history, select), _finish(learner, learner.model, start, most)
+    cause = "source validation does not support more"
+    if not len(learner.inputs.sources.val):
+        cause = "there are no validation images to check it on"
     for name, label in SHARES.items():
         if (used := finish[f"{name}_used"]) < most[name] and team.leads:
-            say(f"The {label} is {used:g}: source validation does not support more.")
+            say(f"The {label} is {used:g}: {cause}.")
     return {
         "val_accuracy": chosen["val_accuracy"],
         "val_loss": chosen["val_loss"],
@@ -140,8 +143,8 @@ def _finish(
 
 
 def _accuracies(answers: Logits, val: Split, protocol: str) -> list[float]:
-    """As the run reports it, and by class, since the first would hide the loss of a rare one."""
-    groupings = (_groups(val, protocol), val.labels)
+    """As the run reports it, by image and by class: each can hide a loss that another shows."""
+    groupings = (_groups(val, protocol), 0 * val.labels, val.labels)
     return [validate(answers, val.labels, groups)["val_accuracy"] for groups in groupings]
 
 
